@@ -1,0 +1,105 @@
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+
+use bevy_ecs::prelude::*;
+use foldhash::HashMap;
+
+use super::{AgentId, SiteId};
+
+const PAGE_SIZE: usize = 256;
+
+/// Finds a site's living agents by id and by name.
+///
+/// Serial numbers are never reused, so the table is kept in pages, and a page is freed with its
+/// last agent. Memory then follows the population, not the number of births.
+#[derive(Resource)]
+pub(crate) struct Directory {
+    site: SiteId,
+    /// Atomic so that a job can take an id through a shared borrow. Jobs that spawn run one at a
+    /// time, so the order is fixed.
+    next_serial: AtomicU64,
+    pages: Vec<Option<Box<Page>>>,
+    pub names: HashMap<String, AgentId>,
+    /// Whether the engine is told of each spawn and despawn, which only tasks and watchers need.
+    pub announces_changes: bool,
+}
+
+struct Page {
+    living: usize,
+    entries: [Entry; PAGE_SIZE],
+}
+
+#[derive(Clone, Copy, Default)]
+struct Entry {
+    entity: Option<Entity>,
+    mail_sent: u64,
+}
+
+impl Directory {
+    pub fn new(site: SiteId) -> Self {
+        Self {
+            site,
+            next_serial: AtomicU64::new(0),
+            pages: Vec::new(),
+            names: HashMap::default(),
+            announces_changes: false,
+        }
+    }
+
+    pub fn reserve_id(&self) -> AgentId {
+        AgentId::new(self.site, self.next_serial.fetch_add(1, Relaxed))
+    }
+
+    /// Returns false for an id that was not reserved here, or that is taken.
+    pub fn enrol(&mut self, agent: AgentId, entity: Entity) -> bool {
+        let is_reserved = agent.serial() < *self.next_serial.get_mut();
+        let Some((page, row)) = self.place(agent).filter(|_| is_reserved) else { return false };
+        if self.pages.len() <= page {
+            self.pages.resize_with(page + 1, || None);
+        }
+        let empty = || Box::new(Page { living: 0, entries: [Entry::default(); PAGE_SIZE] });
+        let page = self.pages[page].get_or_insert_with(empty);
+        let is_free = page.entries[row].entity.is_none();
+        if is_free {
+            page.entries[row].entity = Some(entity);
+            page.living += 1;
+        }
+        is_free
+    }
+
+    /// Returns false if the entity did not hold that id.
+    pub fn withdraw(&mut self, agent: AgentId, entity: Entity) -> bool {
+        if self.entity(agent) != Some(entity) {
+            return false;
+        }
+        let (index, row) = self.place(agent).expect("a living agent has a place");
+        let page = self.pages[index].as_mut().expect("a living agent has a page");
+        page.entries[row].entity = None;
+        page.living -= 1;
+        if page.living == 0 {
+            self.pages[index] = None;
+        }
+        true
+    }
+
+    #[inline]
+    pub fn entity(&self, agent: AgentId) -> Option<Entity> {
+        let (page, row) = self.place(agent)?;
+        self.pages.get(page)?.as_ref()?.entries[row].entity
+    }
+
+    /// The number of a living agent's next message, counted from 1.
+    #[inline]
+    pub fn next_mail_number(&mut self, agent: AgentId) -> Option<u64> {
+        let (page, row) = self.place(agent)?;
+        let entry = &mut self.pages.get_mut(page)?.as_mut()?.entries[row];
+        entry.entity?;
+        entry.mail_sent += 1;
+        Some(entry.mail_sent)
+    }
+
+    #[inline]
+    fn place(&self, agent: AgentId) -> Option<(usize, usize)> {
+        let serial = agent.serial() as usize;
+        (agent.site() == self.site).then_some((serial / PAGE_SIZE, serial % PAGE_SIZE))
+    }
+}

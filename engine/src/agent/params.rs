@@ -1,0 +1,47 @@
+use bevy_ecs::prelude::*;
+use bevy_ecs::system::SystemParam;
+
+use super::{AgentId, Directory};
+use crate::SimAccess;
+
+/// Looks up the living agents of this site.
+#[derive(SystemParam)]
+pub struct Agents<'w> {
+    directory: Res<'w, Directory>,
+}
+
+impl Agents<'_> {
+    /// The agent's entity, to use with a `Query`.
+    #[inline]
+    pub fn entity(&self, agent: AgentId) -> Option<Entity> {
+        self.directory.entity(agent)
+    }
+
+    /// The agent with this [`AgentName`](crate::AgentName).
+    pub fn named(&self, name: &str) -> Option<AgentId> {
+        self.directory.names.get(name).copied()
+    }
+}
+
+/// Spawns and despawns agents from a job. Like any command, that takes effect when the job ends.
+#[derive(SystemParam)]
+pub struct Spawner<'w, 's> {
+    directory: Res<'w, Directory>,
+    commands: Commands<'w, 's>,
+}
+
+impl Spawner<'_, '_> {
+    /// Spawns an agent. The job can already address mail to the id.
+    pub fn spawn(&mut self, components: impl Bundle) -> AgentId {
+        let agent = self.directory.reserve_id();
+        self.commands.spawn((agent, components));
+        agent
+    }
+
+    /// Despawns the agent if it lives. Despawning its entity through `Commands` does the same.
+    pub fn despawn(&mut self, agent: AgentId) {
+        self.commands.queue(move |world: &mut World| {
+            world.despawn_agent(agent);
+        });
+    }
+}

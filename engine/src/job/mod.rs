@@ -1,0 +1,16 @@
+//! Jobs: Bevy systems with a declared trigger and a place in one canonical order.
+
+mod conflicts;
+mod declare;
+mod enlistment;
+mod order;
+mod params;
+mod periodic;
+mod roster;
+
+pub(crate) use declare::JobSpec;
+pub use declare::{IntoJob, Job, Phase, SystemBody, mount};
+pub(crate) use enlistment::{Acting, Enlistment};
+pub(crate) use order::Order;
+pub use params::{JobTime, Stop};
+pub(crate) use roster::{Body, Declared, Roster};

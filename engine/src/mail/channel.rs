@@ -1,0 +1,378 @@
+//! The mail of one type, from its draft until it is due.
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+
+use bevy_ecs::component::ComponentId;
+use bevy_ecs::prelude::*;
+
+use super::delivery::Reader;
+use super::office::{Desk, Export, Ranks};
+use super::outbox::Draft;
+use super::{Address, Envelope, Fate, InFlight, Mail, ScriptMail};
+use crate::agent::Directory;
+use crate::driver::Core;
+use crate::error::{ErrorKind, SimError, SimResult};
+use crate::naming::type_name;
+use crate::state::Tally;
+use crate::time::{Event, Stage};
+use crate::{AgentId, Observation, Phase, SiteId};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Traffic {
+    /// Counted, and shown to watchers.
+    Mail,
+    /// The engine's own, which something must read. It holds the remedy if nothing does.
+    Notice(&'static str),
+    /// The engine's own, for whoever cares.
+    OptionalNotice,
+}
+
+/// What a channel has whatever its type.
+pub(super) struct Header {
+    pub index: usize,
+    pub name: Arc<str>,
+    pub traffic: Traffic,
+    pub has_had_reader: bool,
+    pub deliveries: u64,
+    /// The channels on which replies of this type reach those who asked.
+    pub answer_channels: Vec<usize>,
+    component: ComponentId,
+    reuses_entities: bool,
+    spent: Vec<Entity>,
+}
+
+pub(super) struct Channel<M: Mail> {
+    pub header: Header,
+    pub readers: Vec<Reader<M>>,
+    pub scripts: Option<ScriptMail<M>>,
+    /// Due now, and not yet handed to the readers.
+    pub arrived: Vec<(Envelope, M)>,
+    in_flight: QueryState<&'static mut InFlight<M>>,
+}
+
+impl Header {
+    /// Counts what became of a message.
+    #[inline]
+    pub fn close(
+        &self,
+        (envelope, body): (&Envelope, &dyn erased_serde::Serialize),
+        recipient: Address,
+        fate: Fate,
+        desk: &mut Desk,
+        core: &mut Core,
+    ) -> SimResult {
+        if self.traffic != Traffic::Mail {
+            return Ok(());
+        }
+        desk.counts.close(fate);
+        if core.watchers.is_empty() {
+            return Ok(());
+        }
+        core.observe(&Observation::Mail { kind: &self.name, envelope, recipient, fate, body })
+    }
+
+    #[cold]
+    pub fn error(&self, envelope: &Envelope, fault: impl std::fmt::Display) -> SimError {
+        let Envelope { from, to, .. } = envelope;
+        SimError::new(ErrorKind::Mail, format!("`{}` from {from} to {to} {fault}", self.name))
+    }
+}
+
+impl<M: Mail> Channel<M> {
+    pub fn new(index: usize, core: &Core, world: &mut World) -> Self {
+        let (name, component) = (type_name::<M>(), world.register_component::<InFlight<M>>());
+        let header = Header {
+            index,
+            name: name.into(),
+            traffic: Traffic::Mail,
+            has_had_reader: false,
+            deliveries: 0,
+            answer_channels: Vec::new(),
+            component,
+            reuses_entities: !core.seen_by_jobs.has_read(component),
+            spent: Vec::new(),
+        };
+        let in_flight = world.query();
+        Self { header, readers: Vec::new(), scripts: None, arrived: Vec::new(), in_flight }
+    }
+
+    /// Sends the drafts on their way. With `is_express`, zero-delay mail arrives at once.
+    #[inline]
+    pub fn post(
+        &mut self,
+        drafts: &mut Vec<Draft<M>>,
+        is_express: bool,
+        desk: &mut Desk,
+        core: &mut Core,
+        world: &mut World,
+    ) -> SimResult {
+        let directory = world.resource_mut::<Directory>().into_inner();
+        for Draft { envelope, .. } in drafts.iter_mut() {
+            let living = envelope.from.agent().and_then(|agent| directory.next_mail_number(agent));
+            envelope.number = match living {
+                Some(number) => number,
+                None if envelope.from.site() == Some(core.site) => desk.next_number(envelope.from),
+                None => {
+                    let error =
+                        self.header.error(envelope, "has a sender that is not at this site");
+                    return Err(error.help("send in the name of a local agent"));
+                }
+            };
+            envelope.sent = core.now;
+            envelope.due = core.now;
+        }
+        if self.header.traffic == Traffic::Mail {
+            desk.counts.open(drafts.len() as u64);
+        }
+
+        for mut draft in drafts.drain(..) {
+            let is_plain = draft.extras.is_none() && draft.envelope.link.is_none();
+            if (!is_plain || desk.links.carry_by_type())
+                && !self.route(&mut draft, desk, core, world)?
+            {
+                continue;
+            }
+            let Draft { mut envelope, delay_nanos, body, .. } = draft;
+            envelope.due = core.grid.round_up(envelope.due.plus(delay_nanos));
+            if envelope.to.site() != Some(core.site)
+                && !self.export(&envelope, delay_nanos, &body, desk, core)?
+            {
+                continue;
+            }
+            if envelope.due == core.now {
+                envelope.round = core.round;
+                if is_express {
+                    self.arrived.push((envelope, body));
+                    continue;
+                }
+            }
+            let mail = InFlight { envelope, body: Some(body) };
+            let entity = match self.header.spent.pop() {
+                Some(spent) if let Ok(mut carrier) = self.in_flight.get_mut(world, spent) => {
+                    *carrier = mail;
+                    spent
+                }
+                _ => world.spawn(mail).id(),
+            };
+            core.agenda.schedule(envelope.due, self.event(entity));
+        }
+        Ok(())
+    }
+
+    #[inline]
+    pub fn event(&self, entity: Entity) -> Event {
+        Event::new(Stage::Mail, self.header.index, entity.to_bits())
+    }
+
+    /// Opens the draft's request, and puts it on its link. Returns false if it is lost there.
+    fn route(
+        &self,
+        draft: &mut Draft<M>,
+        desk: &mut Desk,
+        core: &mut Core,
+        world: &World,
+    ) -> SimResult<bool> {
+        let Draft { envelope, extras, body, delay_nanos } = draft;
+        let extras = extras.take().map(|extras| *extras).unwrap_or_default();
+        if let Some((asker, timeout)) = extras.request {
+            desk.requests.open(envelope, asker, timeout, core);
+        }
+        envelope.link = match self.header.traffic {
+            Traffic::Mail => desk.links.choose(extras.link, TypeId::of::<M>(), envelope.link),
+            _ => envelope.link,
+        };
+        let Some(link) = envelope.link else { return Ok(true) };
+        let Some(link) = desk.links.get_mut(link) else {
+            let error = self.header.error(envelope, "is sent over a link that this site lacks");
+            return Err(
+                error.help("add the link with `add_link`, at every site that sends over it")
+            );
+        };
+        let bytes = match extras.bytes {
+            Some(bytes) => bytes,
+            None if link.has_bandwidth() => self.encode(envelope, body)?.len() as u64,
+            None => 0,
+        };
+        if link.transmit(envelope, bytes, core, world) {
+            return Ok(true);
+        }
+        envelope.due = envelope.due.plus(*delay_nanos);
+        self.header.close((envelope, body), envelope.to, Fate::Lost, desk, core)?;
+        Ok(false)
+    }
+
+    /// Hands a copy to each other site that it is for. Returns whether it is for this one too.
+    fn export(
+        &self,
+        envelope: &Envelope,
+        delay_nanos: u64,
+        body: &M,
+        desk: &mut Desk,
+        core: &Core,
+    ) -> SimResult<bool> {
+        let settings = &core.bridge.settings;
+        let sites = match envelope.to.site() {
+            Some(SiteId(site)) if site < settings.site_count => site..site + 1,
+            None if envelope.to.is_global_topic() => 0..settings.site_count,
+            // Mail to a site that does not exist turns out undeliverable here.
+            _ => return Ok(true),
+        };
+        let is_for_here = sites.contains(&core.site.0);
+        for site in sites.map(SiteId).filter(|&site| site != core.site) {
+            // The least that it could have taken, so that the error does not depend on a draw.
+            let least = desk.links.latency(envelope.link).saturating_add(crate::ns(delay_nanos));
+            if least < settings.lookahead {
+                let fault = format!("crosses sites in as little as {least:?}");
+                return Err(self.header.error(envelope, fault).help(format!(
+                    "give it a delay or a link of at least the lookahead, {:?}",
+                    settings.lookahead
+                )));
+            }
+            let (kind, bytes) = (self.header.name.clone(), self.encode(envelope, body)?);
+            let is_counted = self.header.traffic == Traffic::Mail;
+            desk.counts.open((is_counted && is_for_here).into());
+            desk.exports.push(Export { site, kind, is_counted, envelope: *envelope, bytes });
+        }
+        Ok(is_for_here)
+    }
+
+    fn encode(&self, envelope: &Envelope, body: &M) -> SimResult<Vec<u8>> {
+        postcard::to_stdvec(body)
+            .map_err(|fault| self.header.error(envelope, format!("cannot be encoded: {fault}")))
+    }
+
+    fn decode(&self, export: &Export) -> SimResult<M> {
+        postcard::from_bytes(&export.bytes).map_err(|fault| {
+            let error = self.header.error(&export.envelope, format!("cannot be decoded: {fault}"));
+            error.help("mail between sites cannot use serde's `untagged`, `tag` or `flatten`")
+        })
+    }
+}
+
+/// A channel, with its type forgotten.
+pub(super) trait AnyChannel: Any + Send {
+    fn header(&self) -> &Header;
+    fn header_mut(&mut self) -> &mut Header;
+    /// Takes the due mail out of its entities.
+    fn land(&mut self, events: &[Event], world: &mut World);
+    fn land_import(&mut self, import: &Export) -> SimResult;
+    fn deliver(
+        &mut self,
+        sender_rank: Option<usize>,
+        desk: &mut Desk,
+        core: &mut Core,
+        world: &World,
+    ) -> SimResult;
+    fn release_held(&mut self, core: &mut Core);
+    fn has_reader_after(&self, sender_rank: usize, core: &Core) -> bool;
+    fn relink(&mut self, ranks: &Ranks, core: &Core);
+    fn remove_readers(&mut self, job: Address);
+    fn forget_script(&mut self, agent: AgentId);
+    fn despawn_spent(&mut self, world: &mut World);
+    fn tally(&mut self, tally: &mut Tally, core: &Core, world: &World) -> SimResult;
+    fn show_in_flight(&mut self, imports: &[&Export], core: &mut Core, world: &World) -> SimResult;
+}
+
+impl<M: Mail> AnyChannel for Channel<M> {
+    fn header(&self) -> &Header {
+        &self.header
+    }
+
+    fn header_mut(&mut self) -> &mut Header {
+        &mut self.header
+    }
+
+    fn land(&mut self, events: &[Event], world: &mut World) {
+        let mut in_flight = self.in_flight.query_mut(&mut *world);
+        for entity in events.iter().map(|event| Entity::from_bits(event.key)) {
+            if let Ok(mut mail) = in_flight.get_mut(entity) {
+                let mail = mail.bypass_change_detection();
+                self.arrived.extend(mail.body.take().map(|body| (mail.envelope, body)));
+                self.header.spent.push(entity);
+            }
+        }
+        if !self.header.reuses_entities {
+            self.despawn_spent(world);
+        }
+    }
+
+    fn land_import(&mut self, import: &Export) -> SimResult {
+        self.arrived.push((import.envelope, self.decode(import)?));
+        Ok(())
+    }
+
+    fn deliver(
+        &mut self,
+        sender_rank: Option<usize>,
+        desk: &mut Desk,
+        core: &mut Core,
+        world: &World,
+    ) -> SimResult {
+        self.deliver_arrived(sender_rank, desk, core, world)
+    }
+
+    fn release_held(&mut self, core: &mut Core) {
+        self.readers.iter_mut().for_each(|reader| reader.release_held(core));
+    }
+
+    fn has_reader_after(&self, sender_rank: usize, core: &Core) -> bool {
+        // Later phases get what Physics sends in step 2, and a recorder by the end of the tick.
+        let is_physics = core.order.phase(sender_rank) == Phase::Physics;
+        let last = if is_physics { Phase::Physics } else { Phase::Act };
+        self.readers.iter().any(|reader| {
+            core.order.is_declared(sender_rank, reader.rank)
+                && core.order.phase(reader.rank) <= last
+        })
+    }
+
+    fn relink(&mut self, ranks: &Ranks, core: &Core) {
+        self.header.reuses_entities = !core.seen_by_jobs.has_read(self.header.component);
+        for reader in &mut self.readers {
+            let (rank, spec) = ranks[&reader.job];
+            reader.rank = rank;
+            reader.is_trigger = spec.mail_triggers.iter().any(|(m, _)| *m == TypeId::of::<M>());
+        }
+    }
+
+    fn remove_readers(&mut self, job: Address) {
+        self.readers.retain(|reader| reader.job != job);
+    }
+
+    fn forget_script(&mut self, agent: AgentId) {
+        self.scripts.iter().for_each(|scripts| drop(scripts.lock().remove(&agent)));
+    }
+
+    fn despawn_spent(&mut self, world: &mut World) {
+        // Mail that the program has already despawned needs nothing more.
+        self.header.spent.drain(..).for_each(|entity| _ = world.try_despawn(entity));
+    }
+
+    fn tally(&mut self, tally: &mut Tally, core: &Core, world: &World) -> SimResult {
+        let mut add = |holder: Address, envelope: &Envelope, body: &M| {
+            // A recorder's tick can shift the round, which changes nothing else.
+            tally.add(&self.header.name, &(holder, Envelope { round: 0, ..*envelope }, body))
+        };
+        self.in_flight
+            .iter(world)
+            .try_for_each(|mail| add(Address::EVERYONE, &mail.envelope, mail))?;
+        for reader in self.readers.iter().filter(|r| core.order.phase(r.rank) != Phase::Record) {
+            reader.unread.lock().iter().try_for_each(|it| add(reader.job, &it.envelope, it))?;
+        }
+        let Some(scripts) = &self.scripts else { return Ok(()) };
+        scripts.lock().values().flatten().try_for_each(|it| add(it.recipient, &it.envelope, it))
+    }
+
+    fn show_in_flight(&mut self, imports: &[&Export], core: &mut Core, world: &World) -> SimResult {
+        let local = self.in_flight.iter(world).map(|mail| (mail.envelope, M::clone(mail)));
+        let mut mail: Vec<_> = local.collect();
+        for import in imports.iter().filter(|import| import.kind == self.header.name) {
+            mail.push((import.envelope, self.decode(import)?));
+        }
+        mail.sort_by_key(|(envelope, _)| envelope.reading_order());
+        let (kind, fate) = (&self.header.name, Fate::InFlight);
+        mail.iter().try_for_each(|(envelope, body)| {
+            core.observe(&Observation::Mail { kind, envelope, recipient: envelope.to, fate, body })
+        })
+    }
+}

@@ -1,0 +1,401 @@
+//! The channels of every type, and what they share.
+
+use std::any::{Any, TypeId};
+use std::sync::Arc;
+
+use bevy_ecs::prelude::*;
+use foldhash::HashMap;
+use serde::{Deserialize, Serialize};
+use slab::Slab;
+
+use super::channel::{AnyChannel, Channel, Traffic};
+use super::delivery::Reader;
+use super::envelope::Role;
+use super::link::Network;
+use super::outbox::Draft;
+use super::request::{Ending, Requests, UndeliverableRequest};
+use super::topic::Subscriptions;
+use super::{Address, Drafts, Envelope, Fate, Mail, MailCounts, Matcher, ScriptMail, Unread};
+use crate::driver::Core;
+use crate::error::{ErrorKind, SimError, SimResult};
+use crate::job::JobSpec;
+use crate::state::Tally;
+use crate::time::{Event, Stage};
+use crate::{AgentId, SiteId};
+
+/// The most mail that may be in flight at a site, or unread in one inbox: a few gigabytes.
+pub(super) const MAX_WAITING_MAIL: usize = 20_000_000;
+/// Where the numbers start of mail whose sender was despawned before it left. They sort after
+/// everything that it sent while it lived.
+const POSTHUMOUS_NUMBERS: u64 = 1 << 62;
+
+/// Each job's rank and declaration.
+pub(super) type Ranks<'a> = HashMap<Address, (usize, &'a JobSpec)>;
+
+#[derive(Default)]
+pub(crate) struct PostOffice {
+    pub desk: Desk,
+    channels: Vec<Box<dyn AnyChannel>>,
+    by_type: HashMap<TypeId, usize>,
+    by_name: HashMap<Arc<str>, usize>,
+    /// The channels that have mail to hand out.
+    arrivals: Vec<usize>,
+    imports: Slab<Export>,
+}
+
+#[derive(Default)]
+pub(crate) struct Desk {
+    pub counts: MailCounts,
+    pub links: Network,
+    pub subscriptions: Subscriptions,
+    pub(super) requests: Requests,
+    pub(super) exports: Vec<Export>,
+    /// The channels with mail held for the next round.
+    pub(super) holding: Vec<usize>,
+    pub(super) endings: Vec<Ending>,
+    bounces: Vec<Envelope>,
+    job_numbers: HashMap<Address, u64>,
+    posthumous: u64,
+}
+
+/// A message between sites.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Export {
+    pub site: SiteId,
+    pub(super) kind: Arc<str>,
+    pub(super) is_counted: bool,
+    pub(super) envelope: Envelope,
+    pub(super) bytes: Vec<u8>,
+}
+
+impl Desk {
+    /// The next number of a sender that is no living agent.
+    pub(super) fn next_number(&mut self, sender: Address) -> u64 {
+        if sender.agent().is_some() {
+            self.posthumous += 1;
+            return POSTHUMOUS_NUMBERS + self.posthumous;
+        }
+        let count = self.job_numbers.entry(sender).or_default();
+        *count += 1;
+        *count
+    }
+
+    /// Tells the sender of a request that it was undeliverable.
+    #[inline]
+    pub(super) fn bounce(&mut self, envelope: &Envelope) {
+        if envelope.role == Role::Request {
+            self.bounces.push(*envelope);
+        }
+    }
+}
+
+impl PostOffice {
+    pub fn find<M: Mail>(&self) -> Option<usize> {
+        self.by_type.get(&TypeId::of::<M>()).copied()
+    }
+
+    /// The channel of a type. It carries notices from the first call that says so.
+    pub fn open<M: Mail>(
+        &mut self,
+        traffic: Traffic,
+        core: &Core,
+        world: &mut World,
+    ) -> SimResult<usize> {
+        let index = match self.find::<M>() {
+            Some(index) => index,
+            None => {
+                let channel = Channel::<M>::new(self.channels.len(), core, world);
+                self.add(TypeId::of::<M>(), Box::new(channel))?
+            }
+        };
+        if traffic != Traffic::Mail {
+            self.channels[index].header_mut().traffic = traffic;
+        }
+        Ok(index)
+    }
+
+    fn add(&mut self, mail: TypeId, channel: Box<dyn AnyChannel>) -> SimResult<usize> {
+        let (index, header) = (self.channels.len(), channel.header());
+        if *self.by_name.entry(header.name.clone()).or_insert(index) != index {
+            return Err(SimError::setup(format!("two types of mail are named `{}`", header.name))
+                .help("rename one: the name identifies the type in digests and between sites"));
+        }
+        self.by_type.insert(mail, index);
+        self.channels.push(channel);
+        Ok(index)
+    }
+
+    pub fn add_reader<M: Mail>(
+        &mut self,
+        job: Address,
+        filter: Option<Box<dyn Matcher>>,
+        unread: Unread<M>,
+        core: &Core,
+        world: &mut World,
+    ) -> SimResult {
+        let index = self.open::<M>(Traffic::Mail, core, world)?;
+        let channel = typed(&mut self.channels, index);
+        channel.header.has_had_reader = true;
+        channel.readers.push(Reader::new(job, filter, unread));
+        Ok(())
+    }
+
+    pub fn add_scripts<M: Mail>(
+        &mut self,
+        mail: ScriptMail<M>,
+        core: &Core,
+        world: &mut World,
+    ) -> SimResult {
+        let index = self.open::<M>(Traffic::Mail, core, world)?;
+        let channel = typed(&mut self.channels, index);
+        channel.header.has_had_reader = true;
+        channel.scripts = Some(mail);
+        Ok(())
+    }
+
+    pub fn has_had_reader(&self, channel: usize) -> bool {
+        self.channels[channel].header().has_had_reader
+    }
+
+    pub(super) fn note_answer_channel(&mut self, replies: usize, answers: usize) {
+        let known = &mut self.channels[replies].header_mut().answer_channels;
+        if !known.contains(&answers) {
+            known.push(answers);
+        }
+    }
+
+    pub fn relink(&mut self, ranks: &Ranks, core: &Core) {
+        self.channels.iter_mut().for_each(|channel| channel.relink(ranks, core));
+    }
+
+    pub fn remove_readers(&mut self, job: Address) {
+        self.channels.iter_mut().for_each(|channel| channel.remove_readers(job));
+    }
+
+    pub fn forget_script(&mut self, agent: AgentId) {
+        self.channels.iter_mut().for_each(|channel| channel.forget_script(agent));
+    }
+
+    pub fn despawn_spent(&mut self, world: &mut World) {
+        self.channels.iter_mut().for_each(|channel| channel.despawn_spent(world));
+    }
+
+    /// Whether anything waits for the next round.
+    #[inline]
+    pub fn is_holding(&self) -> bool {
+        !self.desk.holding.is_empty() | !self.arrivals.is_empty()
+    }
+
+    pub fn deliveries(&self) -> impl Iterator<Item = (&str, u64)> {
+        self.channels.iter().map(|it| (&*it.header().name, it.header().deliveries))
+    }
+
+    pub fn open_requests(&self) -> usize {
+        self.desk.requests.len()
+    }
+
+    /// Sends a job's drafts. Zero-delay mail reaches the readers that are declared after
+    /// `sender_rank` at once.
+    #[inline]
+    pub(super) fn post<M: Mail>(
+        &mut self,
+        index: usize,
+        drafts: &mut Vec<Draft<M>>,
+        sender_rank: Option<usize>,
+        core: &mut Core,
+        world: &mut World,
+    ) -> SimResult {
+        let mut has_zero_delay = false;
+        for draft in drafts.iter() {
+            has_zero_delay |= draft.delay_nanos == 0;
+            if let Some((asker, _)) = draft.extras.as_ref().and_then(|it| it.request.as_ref()) {
+                self.open::<UndeliverableRequest>(Traffic::OptionalNotice, core, world)?;
+                asker.open_channels(self, core, world)?;
+            }
+        }
+        if drafts.is_empty() {
+            return Ok(());
+        }
+        let is_express = has_zero_delay
+            && sender_rank.is_some_and(|rank| self.has_reader_after(index, rank, core));
+        let channel = typed(&mut self.channels, index);
+        channel.post(drafts, is_express, &mut self.desk, core, world)?;
+        if self.desk.counts.in_flight > MAX_WAITING_MAIL as u64 {
+            let cause = format!("more than {MAX_WAITING_MAIL} messages are in flight");
+            return Err(SimError::new(ErrorKind::Limit, cause).help(format!(
+                "check that `{}` is not sent faster than its link can carry it, or multiplying",
+                channel.header.name
+            )));
+        }
+        if channel.arrived.is_empty() {
+            return Ok(());
+        }
+        self.arrivals.push(index);
+        self.deliver_arrived(sender_rank, core, world)
+    }
+
+    fn has_reader_after(&self, index: usize, sender_rank: usize, core: &Core) -> bool {
+        let answers = &self.channels[index].header().answer_channels;
+        let mut channels = answers.iter().chain([&index]);
+        channels.any(|&index| self.channels[index].has_reader_after(sender_rank, core))
+    }
+
+    /// Queues the engine's own letters for the next [`Self::deliver_arrived`].
+    pub fn notify<M: Mail>(
+        &mut self,
+        index: usize,
+        notices: impl IntoIterator<Item = (Envelope, M)>,
+    ) {
+        typed(&mut self.channels, index).arrived.extend(notices);
+        self.note_arrival(index);
+    }
+
+    fn note_arrival(&mut self, index: usize) {
+        if self.arrivals.last() != Some(&index) {
+            self.arrivals.push(index);
+        }
+    }
+
+    #[inline]
+    pub fn deliver_due(
+        &mut self,
+        events: &mut Vec<Event>,
+        core: &mut Core,
+        world: &mut World,
+    ) -> SimResult {
+        for index in self.desk.holding.drain(..) {
+            self.channels[index].release_held(core);
+        }
+        if core.agenda.is_due(Stage::Import) {
+            core.agenda.take(Stage::Import, events);
+            events.iter().try_for_each(|event| self.land_import(event.slot as usize))?;
+        }
+        if core.agenda.is_due(Stage::Mail) {
+            core.agenda.take(Stage::Mail, events);
+            events.sort_by_key(|event| event.slot);
+            for mail in events.chunk_by(|a, b| a.slot == b.slot) {
+                self.channels[mail[0].slot as usize].land(mail, world);
+                self.arrivals.push(mail[0].slot as usize);
+            }
+        }
+        self.deliver_arrived(None, core, world)
+    }
+
+    #[inline]
+    pub fn deliver_arrived(
+        &mut self,
+        sender_rank: Option<usize>,
+        core: &mut Core,
+        world: &mut World,
+    ) -> SimResult {
+        while !self.arrivals.is_empty() {
+            if self.arrivals.len() > 1 {
+                // By name, since the indices follow the order of first use.
+                self.arrivals.sort_unstable_by_key(|&index| &self.channels[index].header().name);
+                self.arrivals.dedup();
+            }
+            for index in self.arrivals.drain(..) {
+                self.channels[index].deliver(sender_rank, &mut self.desk, core, world)?;
+            }
+            if !self.desk.endings.is_empty() || !self.desk.bounces.is_empty() {
+                self.follow_up_requests(core, world)?;
+            }
+        }
+        Ok(())
+    }
+
+    fn follow_up_requests(&mut self, core: &mut Core, world: &mut World) -> SimResult {
+        for ending in std::mem::take(&mut self.desk.endings) {
+            ending.asker.answer(ending.envelope, ending.reply, self, core);
+        }
+        let mut bounces = Drafts::new(Address::program(core.site));
+        for request in self.desk.bounces.drain(..) {
+            let is_local = request.to.site() == Some(core.site);
+            let from = if is_local { request.to } else { Address::program(core.site) };
+            let bounce = bounces.push(request.reply(from), UndeliverableRequest);
+            if request.link.is_none() {
+                bounce.after(request.due - request.sent);
+            }
+        }
+        let index = self.open::<UndeliverableRequest>(Traffic::OptionalNotice, core, world)?;
+        self.post(index, &mut bounces.list, None, core, world)
+    }
+
+    pub fn expire_timeouts(
+        &mut self,
+        events: &mut Vec<Event>,
+        core: &mut Core,
+        world: &mut World,
+    ) -> SimResult {
+        core.agenda.take(Stage::Timeout, events);
+        let expired = events.iter().map(|event| self.desk.requests.expire(event, core.now));
+        self.desk.endings.extend(expired);
+        self.follow_up_requests(core, world)?;
+        self.deliver_arrived(None, core, world)
+    }
+
+    pub(super) fn note_dropped<M: Mail>(
+        &mut self,
+        entity: Entity,
+        envelope: &Envelope,
+        body: &M,
+        core: &mut Core,
+    ) -> SimResult {
+        let index = self.find::<M>().expect("mail in flight has a channel");
+        let channel = typed::<M>(&mut self.channels, index);
+        core.agenda.cancel(envelope.due, channel.event(entity));
+        channel.header.close((envelope, body), envelope.to, Fate::Lost, &mut self.desk, core)
+    }
+
+    pub fn take_exports(&mut self, exports: &mut Vec<Export>) {
+        let counted = self.desk.exports.iter().filter(|export| export.is_counted).count();
+        self.desk.counts.hand_over(counted as u64);
+        exports.append(&mut self.desk.exports);
+    }
+
+    pub fn import(&mut self, import: Export, core: &mut Core) {
+        self.desk.counts.open(import.is_counted.into());
+        let due = import.envelope.due;
+        core.agenda.schedule(due, Event::new(Stage::Import, self.imports.insert(import), 0));
+    }
+
+    fn land_import(&mut self, slot: usize) -> SimResult {
+        let import = self.imports.remove(slot);
+        let Envelope { from, to, .. } = import.envelope;
+        match self.by_name.get(&import.kind) {
+            Some(&index) => {
+                self.note_arrival(index);
+                self.channels[index].land_import(&import)
+            }
+            None if to.is_topic() => {
+                self.desk.counts.close(Fate::Undeliverable);
+                Ok(())
+            }
+            None => {
+                let name = &import.kind;
+                let cause = format!("`{name}` from {from} to {to} is of a type that nothing reads");
+                Err(SimError::new(ErrorKind::Mail, cause)
+                    .help(format!("add a job with an `Inbox<{name}>` at the recipient's site")))
+            }
+        }
+    }
+
+    /// Adds the mail that is in flight or unread to a digest.
+    pub fn tally(&mut self, tally: &mut Tally, core: &Core, world: &World) -> SimResult {
+        self.channels.iter_mut().try_for_each(|channel| channel.tally(tally, core, world))?;
+        self.imports.iter().try_for_each(|(_, import)| tally.add("import", import))
+    }
+
+    pub fn show_in_flight(&mut self, core: &mut Core, world: &World) -> SimResult {
+        let imports: Vec<_> = self.imports.iter().map(|(_, import)| import).collect();
+        let mut counted =
+            self.channels.iter_mut().filter(|it| it.header().traffic == Traffic::Mail);
+        counted.try_for_each(|channel| channel.show_in_flight(&imports, core, world))
+    }
+}
+
+#[inline]
+fn typed<M: Mail>(channels: &mut [Box<dyn AnyChannel>], index: usize) -> &mut Channel<M> {
+    let channel: &mut dyn Any = &mut *channels[index];
+    channel.downcast_mut().expect("a channel's index goes with its type")
+}

@@ -1,0 +1,139 @@
+//! The plugin that turns a Bevy `App` into a simulation.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bevy_app::{App, AppExit, Main, Plugin};
+use bevy_ecs::prelude::*;
+
+use crate::agent::Directory;
+use crate::bridge::Bridge;
+use crate::driver::{Engine, Horizon};
+use crate::parallel::Threads;
+use crate::time::{Grid, nanos};
+use crate::{Control, Pace, SimApp, SimError, SiteId, SystemClock, WallClock};
+
+/// Sets up the engine. Add it before anything that spawns agents or adds jobs.
+#[derive(Clone)]
+pub struct SimPlugin {
+    pub(crate) settings: Settings,
+    pub(crate) pace: Option<Pace>,
+    pub(crate) clock: Arc<dyn WallClock>,
+    pub(crate) control: Option<Control>,
+    pub(crate) is_on_own_thread: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Settings {
+    pub seed: u64,
+    pub grid: Grid,
+    pub max_rounds: u16,
+    pub threads: Arc<Threads>,
+    pub site: SiteId,
+    pub site_count: u16,
+    pub lookahead: Duration,
+}
+
+impl Default for SimPlugin {
+    fn default() -> Self {
+        let settings = Settings {
+            // Fixed, so that a run can always be repeated.
+            seed: 0,
+            grid: Grid { tick_nanos: 1 },
+            // Far more than a real protocol needs, and still quick to reach.
+            max_rounds: 1000,
+            threads: Threads::new(0),
+            site: SiteId(0),
+            site_count: 1,
+            lookahead: Duration::MAX,
+        };
+        Self {
+            settings,
+            pace: None,
+            clock: Arc::new(SystemClock::default()),
+            control: None,
+            is_on_own_thread: false,
+        }
+    }
+}
+
+impl SimPlugin {
+    /// Sets the seed of every random stream. The default is 0.
+    pub fn seed(mut self, seed: u64) -> Self {
+        self.settings.seed = seed;
+        self
+    }
+
+    /// Sets how many threads may work at once. The default, 0, is one for each core. No result
+    /// depends on it.
+    pub fn threads(mut self, count: usize) -> Self {
+        self.settings.threads = Threads::new(count);
+        self
+    }
+
+    /// Rounds every due time up to a multiple of `size`. The default, and the least, is 1 ns.
+    pub fn tick(mut self, size: Duration) -> Self {
+        self.settings.grid = Grid { tick_nanos: nanos(size).max(1) };
+        self
+    }
+
+    /// Sets how many rounds one instant may take before the run fails. The default is 1000.
+    pub fn max_rounds(mut self, rounds: u16) -> Self {
+        self.settings.max_rounds = rounds;
+        self
+    }
+
+    /// Paces the run to the wall clock. The default is to run flat out.
+    pub fn paced(mut self, pace: Pace) -> Self {
+        self.pace = Some(pace);
+        self
+    }
+
+    /// Replaces the wall clock that pacing follows.
+    pub fn wall_clock(mut self, clock: impl WallClock) -> Self {
+        self.clock = Arc::new(clock);
+        self
+    }
+
+    pub(crate) fn install(&self, world: &mut World) {
+        let bridge = Bridge::new(self.settings.clone());
+        world.insert_resource(bridge.clone());
+        world.insert_resource(Directory::new(self.settings.site));
+        Engine::new(bridge, self).store(world);
+    }
+}
+
+impl Plugin for SimPlugin {
+    fn build(&self, app: &mut App) {
+        match app.world().get_resource::<Bridge>() {
+            Some(bridge) => bridge.fail(
+                SimError::setup("`SimPlugin` was added after the simulation was already in use")
+                    .help("add it first, before plugins, jobs and agents"),
+            ),
+            None => self.install(app.world_mut()),
+        }
+        app.set_runner(run_to_the_end);
+
+        // Bevy's own `Main` would run the startup schedules again, and `Update` outside time.
+        let mut update = Schedule::new(Main);
+        update.add_systems(step_once);
+        app.add_schedule(update);
+    }
+}
+
+/// What `App::run` does.
+fn run_to_the_end(mut app: App) -> AppExit {
+    match app.run_until_idle() {
+        Ok(_) => app.should_exit().unwrap_or(AppExit::Success),
+        Err(error) => {
+            eprintln!("error: {error}");
+            AppExit::error()
+        }
+    }
+}
+
+/// What `App::update` does.
+fn step_once(world: &mut World) -> Result {
+    Engine::with(world, |engine, world| engine.run(world, Horizon::STEP))?;
+    Ok(())
+}

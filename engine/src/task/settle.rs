@@ -1,0 +1,130 @@
+//! Learning when runs end, and waiting for that only when the next tick depends on it.
+
+use std::cmp::Reverse;
+use std::sync::atomic::Ordering::Relaxed;
+use std::time::{Duration, Instant};
+
+use super::compute::{LINGER, Outcome};
+use super::latency::{Meter, Reading};
+use super::table::Step;
+use crate::driver::Engine;
+use crate::error::SimResult;
+use crate::pace::Progress;
+use crate::time::{Event, Stage};
+use crate::{Observation, SimTime};
+
+/// How often a waiting simulation looks whether a compute's work so far lets it go on.
+const PROGRESS_POLL: Duration = Duration::from_micros(250);
+
+enum Waited {
+    Finished(Outcome, Meter),
+    /// It is still going, and will not end before this.
+    Past(SimTime),
+    Interrupted,
+}
+
+impl Engine {
+    /// Makes sure that no unsettled run ends by the next tick, or by `through` if that is sooner.
+    #[inline]
+    pub(crate) fn settle_tasks(&mut self, through: SimTime) -> SimResult<Progress> {
+        while let Some(&Reverse((bound, run))) = self.tasks.unsettled.peek() {
+            let limit = through.min(self.next_due());
+            if bound > limit {
+                break;
+            }
+            self.tasks.unsettled.pop();
+            if !self.tasks.is_open(run) {
+                continue;
+            }
+            match self.wait_for(run.slot, limit) {
+                Waited::Finished(outcome, meter) => {
+                    self.settle_run(run.slot, outcome, meter, bound)?
+                }
+                Waited::Past(bound) => self.tasks.unsettled.push(Reverse((bound, run))),
+                Waited::Interrupted => {
+                    self.tasks.unsettled.push(Reverse((bound, run)));
+                    return Ok(Progress::Interrupted);
+                }
+            }
+        }
+        Ok(Progress::Done)
+    }
+
+    fn wait_for(&self, slot: usize, limit: SimTime) -> Waited {
+        let run = &self.tasks.runs[slot];
+        let Step::Computing(compute, meter) = &run.step else { unreachable!("it is unsettled") };
+        let (threads, control) = (&self.core.bridge.settings.threads, &self.pacer.control);
+        let may_compute = !self.pacer.must_stay_responsive();
+        let is_due = matches!(meter.reading, Reading::Known(_));
+        let may_claim = may_compute && (is_due || compute.is_familiar || threads.count == 1);
+
+        let (mut idle_since, mut notice) = (None, None);
+        loop {
+            if let Some(outcome) = compute.take_outcome() {
+                return Waited::Finished(outcome, *meter);
+            }
+            let so_far =
+                meter.nanos(compute.signals.units.load(Relaxed), || compute.host_time_so_far());
+            let bound = self.core.grid.round_up(run.started.plus(so_far));
+            if bound > limit {
+                return Waited::Past(bound);
+            }
+            if control.is_stop_requested() {
+                return Waited::Interrupted;
+            }
+            if may_claim && compute.try_run() || may_compute && threads.queue.help() {
+                idle_since = None;
+            } else if idle_since.get_or_insert_with(Instant::now).elapsed() < LINGER {
+                std::thread::yield_now();
+            } else {
+                let task = &self.tasks.list[run.task].stats.name;
+                notice.get_or_insert_with(|| control.waiting_for(task, run.owner.agent()));
+                control.doze(if is_due { Duration::MAX } else { PROGRESS_POLL });
+            }
+        }
+    }
+
+    /// Fixes the end of a run whose compute has returned. The simulation may already have run up
+    /// to `not_before`, trusting a reading of the host's clock.
+    pub(super) fn settle_run(
+        &mut self,
+        slot: usize,
+        outcome: Outcome,
+        meter: Meter,
+        not_before: SimTime,
+    ) -> SimResult {
+        let run = &mut self.tasks.runs[slot];
+        let task = &mut self.tasks.list[run.task];
+        if let Some(time) = outcome.host_time {
+            task.host_cost = Some(task.host_cost.map_or(time, |cost| (cost * 3 + time) / 4));
+        }
+        let latency = meter.nanos(outcome.units, || outcome.host_time.unwrap_or_default());
+        let end = self.core.grid.round_up(run.started.plus(latency)).max(not_before);
+        if run.deadline.is_some_and(|deadline| deadline < end) {
+            run.step = Step::Doomed;
+        } else {
+            run.step = Step::Computed { outcome, commit_at: Some(end) };
+            self.core.agenda.schedule(end, Event::new(Stage::Commit, slot, 0));
+        }
+        if !matches!(meter.reading, Reading::Measured(_) | Reading::Live) {
+            return Ok(());
+        }
+        let (task, owner, latency) = (&task.stats.name, run.owner.agent(), end - run.started);
+        self.core.observe(&Observation::Latency { task, owner, run: run.number, latency })
+    }
+
+    /// Ends, at `stamp`, the live runs whose computes have returned.
+    pub(crate) fn land_live_runs(&mut self, stamp: SimTime) -> SimResult {
+        for run in std::mem::take(&mut self.tasks.live) {
+            if self.tasks.is_open(run)
+                && let Step::Computing(compute, meter) = &self.tasks.runs[run.slot].step
+            {
+                match compute.take_outcome() {
+                    Some(outcome) => self.settle_run(run.slot, outcome, *meter, stamp)?,
+                    None => self.tasks.live.push(run),
+                }
+            }
+        }
+        Ok(())
+    }
+}
