@@ -1,1 +1,9 @@
-//! Tickwright.
+#![doc = include_str!("../README.md")]
+
+pub mod cli;
+pub mod prelude;
+pub mod scenario;
+pub mod scenarios;
+
+pub use tickwright_engine::*;
+pub use {bevy_app, bevy_ecs};

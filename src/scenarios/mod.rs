@@ -1,0 +1,34 @@
+//! The built-in scenarios. Each is written on the public API, and can be read as an example.
+
+pub mod beachball;
+pub mod cartpole;
+pub mod multirate;
+pub mod phold;
+pub mod timers;
+
+use crate::prelude::*;
+
+/// Every built-in scenario.
+pub fn built_in() -> Vec<Scenario> {
+    vec![
+        cartpole::SCENARIO,
+        multirate::SCENARIO,
+        timers::SCENARIO,
+        beachball::SCENARIO,
+        phold::SCENARIO,
+    ]
+}
+
+fn read_sites(params: &mut Params) -> Result<usize, BadInput> {
+    params.within("sites", "1", 1..=1024, "worlds that affect each other by mail alone")
+}
+
+/// Deals agents, numbered from 0, round the sites. These are the numbers that fall to this one.
+fn dealt_to(app: &App, agents: u64) -> impl Iterator<Item = u64> + use<> {
+    (app.site().0.into()..agents).step_by(app.site_count().into())
+}
+
+/// The id of a dealt agent, if each site spawns its own first and in order.
+fn id_of_dealt(agent: u64, sites: usize) -> AgentId {
+    AgentId::new(SiteId((agent % sites as u64) as u16), agent / sites as u64)
+}

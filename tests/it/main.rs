@@ -1,0 +1,18 @@
+//! Every test that goes through the public API, in one binary, so that it links once.
+
+mod agents;
+mod cli;
+mod links;
+mod mail;
+mod order;
+mod pacing;
+mod processors;
+mod reference;
+mod requests;
+mod scenarios;
+mod scripts;
+mod sites;
+mod state;
+mod support;
+mod tasks;
+mod time;
