@@ -6,4 +6,5 @@ pub mod scenario;
 pub mod scenarios;
 
 pub use tickwright_engine::*;
+pub use tickwright_record as record;
 pub use {bevy_app, bevy_ecs};

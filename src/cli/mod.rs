@@ -10,6 +10,7 @@
 //! ```
 
 mod list;
+mod outputs;
 mod run;
 mod summary;
 mod table;

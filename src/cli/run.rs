@@ -8,6 +8,7 @@ use clap::{Args, ValueEnum};
 use indicatif::{ProgressBar, ProgressStyle};
 use tickwright_engine::{Control, Pace, SimError, SimPlugin, Simulation, Stopped, WhenLate, ms};
 
+use super::outputs::{OutputOptions, Outputs};
 use super::summary::Outcome;
 use crate::scenario::{BadInput, Failure, Model, Params, Scenario, ScenarioFile, Value};
 
@@ -47,6 +48,8 @@ pub(super) struct Options {
     #[arg(long, value_name = "DURATION", default_value = "10ms", value_parser = parse::<Duration>)]
     #[arg(requires = "when_late", help_heading = "Pacing")]
     tolerance: Duration,
+    #[command(flatten)]
+    outputs: OutputOptions,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -107,12 +110,13 @@ pub(super) fn run(
 ) -> Result<(), Failure> {
     let began = Instant::now();
     let (scenario, model, seed) = options.choose(scenarios)?;
-    let mut simulation = model.build(options.plugin(seed))?;
+    let (mut simulation, outputs) = Outputs::build(&options.outputs, &model, options.plugin(seed))?;
     stop_on_ctrl_c(simulation.control());
     let setup = began.elapsed();
 
     let (stopped, wall) = run_with_progress(&mut simulation, model.duration());
-    let (stopped, summary) = (stopped?, simulation.summary()?);
+    let closed = outputs.close(&mut simulation);
+    let (stopped, (), summary) = (stopped?, closed?, simulation.summary()?);
     let outcome = Outcome { scenario: scenario.name(), seed, stopped, summary, setup, wall };
     if stopped == Stopped::Interrupted {
         let _ = writeln!(std::io::stderr(), "interrupted at {}", outcome.summary.now);

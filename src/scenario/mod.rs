@@ -122,6 +122,15 @@ impl Model {
         self
     }
 
+    /// Adds a step before all the others, such as a watcher that must miss nothing.
+    pub fn first(
+        mut self,
+        build: impl Fn(&mut App) -> Result<(), BadInput> + Send + Sync + 'static,
+    ) -> Self {
+        self.steps.insert(0, Arc::new(build));
+        self
+    }
+
     /// Gives it this many sites, between which mail takes at least `lookahead`.
     pub fn sites(self, sites: usize, lookahead: Duration) -> Self {
         Self { sites, lookahead, ..self }

@@ -4,6 +4,8 @@ mod agents;
 mod cli;
 mod links;
 mod mail;
+#[cfg(feature = "sqlite")]
+mod mail_log;
 mod order;
 mod pacing;
 mod processors;
