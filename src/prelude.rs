@@ -17,6 +17,7 @@ pub use bevy_ecs::prelude::{
 pub use bevy_ecs::schedule::common_conditions::*;
 pub use bevy_ecs::system::SystemParam;
 pub use serde::{Deserialize, Serialize};
+pub use tickwright_agents::{NavigationJobs, NavigationPlugin, Navigator, Situation, Velocity};
 pub use tickwright_engine::{
     Act, Address, Agent, AgentId, AgentName, Agents, Answer, Decide, Ending, Environment, Finished,
     InEnvironment, InFlight, Inbox, IntoJob, Job, JobRandom, JobTime, Latency, Letter, Link,
@@ -24,6 +25,10 @@ pub use tickwright_engine::{
     Random, Rate, Record, Script, Sense, SimAccess, SimApp, SimError, SimPlugin, SimThread,
     SimTime, Simulation, SiteId, Spawner, Spread, StartTask, Stop, Stopped, Task, TaskEnd, TaskRun,
     Timer, Topic, Topics, Wakes, WhenBusy, WhenLate, hours, hz, mins, mount, ms, ns, secs, us,
+};
+pub use tickwright_space::{
+    Body, Contacts, DVec2, Drive, DriveCommand, Lidar, Map, Odometer, Pose, PositionFix, Readings,
+    Scan, SpaceJobs, SpacePlugin, Twist,
 };
 
 pub use crate::scenario::{BadInput, Model, Params, Scenario};

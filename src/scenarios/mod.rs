@@ -2,16 +2,21 @@
 
 pub mod beachball;
 pub mod cartpole;
+mod floor;
 pub mod multirate;
+pub mod patrol;
 pub mod phold;
 pub mod timers;
+pub mod warehouse;
 
 use crate::prelude::*;
 
 /// Every built-in scenario.
 pub fn built_in() -> Vec<Scenario> {
     vec![
+        warehouse::SCENARIO,
         cartpole::SCENARIO,
+        patrol::SCENARIO,
         multirate::SCENARIO,
         timers::SCENARIO,
         beachball::SCENARIO,

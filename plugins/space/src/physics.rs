@@ -1,0 +1,187 @@
+//! Moving bodies, and stopping them where they touch.
+//!
+//! A step is cut into parts so short that no body moves more than half its radius. In each part the
+//! bodies move one after another, in the order of their ids, and each sweeps its whole move against
+//! the walls and the others. So bodies never overlap or pass through anything, at any step size.
+
+use bevy_ecs::prelude::*;
+use glam::DVec2;
+use serde::{Deserialize, Serialize};
+use tickwright_engine::{AgentId, InEnvironment, JobTime, SimError};
+
+use crate::body::Obstacle;
+use crate::tree::BoxTree;
+use crate::{Body, Contacts, Disc, Drive, DriveCommand, Environments, Map, Pose, Twist};
+
+/// A body stops this many metres short of a touch, so that rounding never leaves it inside.
+const SKIN: f64 = 1e-6;
+
+/// Bounds the cost of an absurd speed. Longer parts are still swept, as straight lines.
+const MAX_PARTS: f64 = 1e5;
+
+/// The command that was in force when the present step began.
+#[derive(Component, Default, Serialize, Deserialize)]
+pub(crate) struct HeldCommand(Twist);
+
+pub(crate) fn hold_commands(
+    mut drives: Query<(&AgentId, &DriveCommand, &mut HeldCommand)>,
+) -> Result {
+    for (agent, command, mut held) in &mut drives {
+        if !command.0.is_finite() {
+            let error = SimError::setup(format!("agent {agent} was given {command:?}"));
+            return Err(error.help("look for a division by zero in its controller").into());
+        }
+        held.0 = command.0;
+    }
+    Ok(())
+}
+
+pub(crate) fn move_bodies(
+    time: JobTime,
+    maps: Environments,
+    mut bodies: Query<(
+        &AgentId,
+        Option<&InEnvironment>,
+        &Body,
+        &mut Pose,
+        Option<(&Drive, &HeldCommand, &mut Twist)>,
+        Option<&mut Contacts>,
+    )>,
+) -> Result {
+    let mut movers = Vec::new();
+    for (&agent, environment, body, pose, drive, contacts) in &mut bodies {
+        let radius = body.outline(agent, *pose)?.radius;
+        movers.push(Mover { agent, environment, radius, pose, drive, contacts });
+    }
+    movers.sort_unstable_by_key(|mover| (mover.environment.map(|it| it.0), mover.agent));
+    for movers in movers.chunk_by_mut(|a, b| a.environment == b.environment) {
+        let map = maps.of(movers[0].agent, movers[0].environment)?;
+        let haste = movers.iter().map(|it| it.top_speed() / it.radius).fold(0.0, f64::max);
+        let parts = (2.0 * haste * time.dt_secs()).ceil().clamp(1.0, MAX_PARTS);
+        for _ in 0..parts as u32 {
+            Part::new(map, movers, time.dt_secs() / parts).run();
+        }
+    }
+    Ok(())
+}
+
+struct Mover<'a> {
+    agent: AgentId,
+    environment: Option<&'a InEnvironment>,
+    radius: f64,
+    pose: Mut<'a, Pose>,
+    drive: Option<(&'a Drive, &'a HeldCommand, Mut<'a, Twist>)>,
+    contacts: Option<Mut<'a, Contacts>>,
+}
+
+impl Mover<'_> {
+    fn disc(&self) -> Disc {
+        Disc { centre: self.pose.position, radius: self.radius }
+    }
+
+    /// No less than its speed at any time in this step.
+    fn top_speed(&self) -> f64 {
+        self.drive.as_ref().map_or(0.0, |(drive, held, twist)| {
+            held.0.linear.length().min(drive.max_speed).max(twist.linear.length())
+        })
+    }
+
+    fn touches(&self, obstacle: Obstacle) -> bool {
+        self.contacts.as_ref().is_some_and(|contacts| contacts.touching.contains(&obstacle))
+    }
+}
+
+/// One part of a step, for the bodies on one map.
+struct Part<'a, 'w> {
+    map: &'a Map,
+    movers: &'a mut [Mover<'w>],
+    seconds: f64,
+    /// Everywhere that each body can get to in this part.
+    reachable: BoxTree,
+}
+
+impl<'a, 'w> Part<'a, 'w> {
+    fn new(map: &'a Map, movers: &'a mut [Mover<'w>], seconds: f64) -> Self {
+        let reach = |it: &Mover| Disc { radius: it.radius + it.top_speed() * seconds, ..it.disc() };
+        let reachable = BoxTree::new(movers.iter().map(|mover| reach(mover).bounds()), 4);
+        Self { map, movers, seconds, reachable }
+    }
+
+    fn run(mut self) {
+        (0..self.movers.len()).for_each(|me| self.advance(me));
+        (0..self.movers.len()).for_each(|me| self.measure_gaps(me));
+    }
+
+    fn advance(&mut self, me: usize) {
+        let Some((drive, held, twist)) = &mut self.movers[me].drive else { return };
+        let (before, after) = (**twist, drive.accelerate(**twist, held.0, self.seconds));
+        **twist = after;
+        let linear = (before.linear + after.linear) / 2.0;
+        let mean = Twist { linear, angular: (before.angular + after.angular) / 2.0 };
+
+        let from = *self.movers[me].pose;
+        let mut to = from.then(mean.step(self.seconds));
+        let step = to.position - from.position;
+        if let Some((share, other)) = self.first_touch(me, step) {
+            to.position = from.position + step * (share - SKIN / step.length()).max(0.0);
+            if let Some((drive, _, twist)) = &mut self.movers[me].drive {
+                **twist = drive.nearest_allowed(Twist { linear: DVec2::ZERO, ..after });
+            }
+            self.count_touch(me, other);
+        }
+        *self.movers[me].pose = to;
+    }
+
+    /// How much of `step` is free, and which body ends it, unless a wall does.
+    fn first_touch(&self, me: usize, step: DVec2) -> Option<(f64, Option<usize>)> {
+        if step == DVec2::ZERO {
+            return None;
+        }
+        let disc = self.movers[me].disc();
+        let mut first = self.map.stops(disc, step).map(|share| (share, None));
+        self.reachable.near(disc.centre, disc.radius + step.length(), |other, _| {
+            if let Some(share) = self.movers[other].disc().stops(disc, step)
+                && first.is_none_or(|first| (share, Some(other)) < first)
+            {
+                first = Some((share, Some(other)));
+            }
+        });
+        first
+    }
+
+    fn count_touch(&mut self, me: usize, other: Option<usize>) {
+        let named = |number: usize| Obstacle::Body(self.movers[number].agent);
+        let mine = (me, other.map_or(Obstacle::Wall, named));
+        let sides = [Some(mine), other.map(|other| (other, named(me)))].into_iter().flatten();
+        let mut is_uncounted = !sides.clone().any(|(who, what)| self.movers[who].touches(what));
+        for (who, what) in sides {
+            let Some(contacts) = &mut self.movers[who].contacts else { continue };
+            contacts.collisions += u64::from(std::mem::take(&mut is_uncounted));
+            contacts.note_touch();
+            if let Err(place) = contacts.touching.binary_search(&what) {
+                contacts.touching.insert(place, what);
+            }
+        }
+    }
+
+    fn measure_gaps(&mut self, me: usize) {
+        let Some(reach) = self.movers[me].contacts.as_ref().map(|it| it.reach()) else { return };
+        let disc = self.movers[me].disc();
+        let (mut least, mut close) = (f64::INFINITY, Vec::new());
+        let mut note = |obstacle, gap: f64| {
+            least = least.min(gap);
+            close.extend((gap < Contacts::APART).then_some(obstacle));
+        };
+        let to_wall = self.map.clearance(disc.centre, disc.radius + 2.0 * reach);
+        note(Obstacle::Wall, to_wall - disc.radius);
+        self.reachable.near(disc.centre, disc.radius + reach, |other, _| {
+            if other != me {
+                note(Obstacle::Body(self.movers[other].agent), self.movers[other].disc().gap(disc));
+            }
+        });
+        if let Some(contacts) = &mut self.movers[me].contacts {
+            contacts.touching.retain(|obstacle| close.contains(obstacle));
+            contacts.note_gap(least);
+        }
+    }
+}
