@@ -98,7 +98,7 @@ impl SimPlugin {
     pub(crate) fn install(&self, world: &mut World) {
         let bridge = Bridge::new(self.settings.clone());
         world.insert_resource(bridge.clone());
-        world.insert_resource(Directory::new(self.settings.site));
+        world.insert_resource(Directory::new(self.settings.site, self.settings.seed));
         Engine::new(bridge, self).store(world);
     }
 }

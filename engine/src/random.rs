@@ -44,18 +44,22 @@ impl<P: Send + Sync + 'static> Random<P> {
         Self { state: [state as u64, (state >> 64) as u64], purpose: PhantomData }
     }
 
-    fn of(owner: Address, seed: u64) -> Self {
+    pub(crate) fn of(owner: Address, seed: u64) -> Self {
         let has_purpose = TypeId::of::<P>() != TypeId::of::<()>();
         let purpose = if has_purpose { key_of(&type_name::<P>()) } else { 0 };
         Self::derive(seed, [owner.to_bits(), purpose])
     }
 
+    pub(crate) fn is_seeded(&self) -> bool {
+        self.state != [0; 2]
+    }
+
     fn seed_from_owner(mut world: DeferredWorld, context: HookContext) {
-        let bridge = world.resource::<Bridge>();
         let agent = world.entity(context.entity);
-        if agent.get::<Self>().is_none_or(|stream| stream.state != [0; 2]) {
+        if agent.get::<Self>().is_none_or(Self::is_seeded) {
             return;
         }
+        let bridge = world.resource::<Bridge>();
         let Some(&owner) = agent.get::<AgentId>() else {
             let cause = format!("`{}` is on an entity that is no agent", type_name::<Self>());
             return bridge.fail(SimError::setup(cause).help("spawn it with `spawn_agent`"));

@@ -185,3 +185,18 @@ fn distributions_have_the_right_moments() {
         assert!((variance / expected.1 - 1.0).abs() < 0.03, "{variance} for {expected:?}");
     }
 }
+
+#[test]
+fn a_job_can_despawn_an_agent_twice_or_as_soon_as_it_is_spawned() {
+    let mut app = sim();
+    let old = app.spawn_agent(AgentName::new("king"));
+    let succeed = move |mut spawner: Spawner| {
+        let pretender = spawner.spawn(());
+        [old, pretender, old].into_iter().for_each(|agent| spawner.despawn(agent));
+        spawner.spawn((AgentName::new("king"), Random::from_seed(7)));
+    };
+    app.add_job(succeed.every(ms(1))).step().unwrap();
+    let king = app.agent_named("king").unwrap();
+    assert!(app.world_mut().query::<&AgentId>().iter(app.world()).eq([&king]));
+    assert_eq!(app.component_mut::<Random>(king).unwrap().bits(), Random::from_seed(7).bits());
+}

@@ -14,6 +14,8 @@ const PAGE_SIZE: usize = 256;
 #[derive(Resource)]
 pub(crate) struct Directory {
     site: SiteId,
+    /// Kept here so that a birth needs no other resource.
+    pub seed: u64,
     /// Atomic so that a job can take an id through a shared borrow. Jobs that spawn run one at a
     /// time, so the order is fixed.
     next_serial: AtomicU64,
@@ -35,9 +37,10 @@ struct Entry {
 }
 
 impl Directory {
-    pub fn new(site: SiteId) -> Self {
+    pub fn new(site: SiteId, seed: u64) -> Self {
         Self {
             site,
+            seed,
             next_serial: AtomicU64::new(0),
             pages: Vec::new(),
             names: HashMap::default(),

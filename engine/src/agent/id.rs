@@ -59,6 +59,7 @@ impl fmt::Debug for AgentId {
 fn enrol(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
     let agent = *world.get::<AgentId>(entity).expect("it was just inserted");
     let mut directory = world.resource_mut::<Directory>();
+    let seed = directory.seed;
     if !directory.enrol(agent, entity) {
         let error = SimError::setup(format!("the id {agent} was inserted as a component"));
         let help = "ids are given by `spawn_agent`; to refer to an agent, wrap its id in a type";
@@ -67,6 +68,10 @@ fn enrol(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
         world
             .resource::<Bridge>()
             .defer(move |engine, _| engine.core.observe(&Observation::Spawned(agent)));
+    }
+    // The stream's own hook would do this, but would have to find the id and the seed again.
+    if let Some(mut stream) = world.get_mut::<Random>(entity).filter(|it| !it.is_seeded()) {
+        *stream = Random::of(agent.into(), seed);
     }
 }
 

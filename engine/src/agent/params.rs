@@ -40,8 +40,12 @@ impl Spawner<'_, '_> {
 
     /// Despawns the agent if it lives. Despawning its entity through `Commands` does the same.
     pub fn despawn(&mut self, agent: AgentId) {
-        self.commands.queue(move |world: &mut World| {
-            world.despawn_agent(agent);
+        // Looked up now, while the job has other work to cover the wait for memory. An agent that
+        // this job spawned has no entity yet.
+        let known = self.directory.entity(agent);
+        self.commands.queue(move |world: &mut World| match known {
+            Some(entity) => _ = world.try_despawn(entity),
+            None => _ = world.despawn_agent(agent),
         });
     }
 }
