@@ -6,8 +6,10 @@
 //! | move something on it | [`SpacePlugin`], [`Body`], [`Drive`], [`DriveCommand`], [`Contacts`] |
 //! | sense | [`Lidar`], [`Odometer`], [`PositionFix`], [`Readings`] |
 //! | cast rays yourself | [`Scene`], [`Fan`] |
+//! | simulate birds, cells or herds | [`crowd`] |
 
 mod body;
+pub mod crowd;
 mod grid;
 mod map;
 mod motion;
