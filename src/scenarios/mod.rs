@@ -2,12 +2,15 @@
 
 pub mod beachball;
 pub mod cartpole;
+pub mod flocking;
 mod floor;
 pub mod multirate;
 pub mod patrol;
 pub mod phold;
+pub mod schelling;
 pub mod timers;
 pub mod warehouse;
+pub mod wolfsheep;
 
 use crate::prelude::*;
 
@@ -21,7 +24,15 @@ pub fn built_in() -> Vec<Scenario> {
         timers::SCENARIO,
         beachball::SCENARIO,
         phold::SCENARIO,
+        flocking::SCENARIO,
+        schelling::SCENARIO,
+        wolfsheep::SCENARIO,
     ]
+}
+
+/// Which of a pair of defaults to take.
+fn read_size(params: &mut Params) -> Result<usize, BadInput> {
+    params.choice("size", &["small", "large"], "chooses the defaults of the other parameters")
 }
 
 fn read_sites(params: &mut Params) -> Result<usize, BadInput> {

@@ -2,6 +2,7 @@
 
 mod agents;
 mod cli;
+mod crowds;
 mod links;
 mod mail;
 #[cfg(feature = "sqlite")]
