@@ -15,7 +15,8 @@ pub struct Punctuality {
     pub core_share: Option<f64>,
 }
 
-fn thread_cpu_time() -> Option<Duration> {
+/// How long this thread has run, on Linux.
+pub fn thread_cpu_time() -> Option<Duration> {
     let stats = std::fs::read_to_string("/proc/thread-self/schedstat").ok()?;
     Some(ns(stats.split(' ').next()?.parse().ok()?))
 }
