@@ -1,5 +1,16 @@
 #![doc = include_str!("../README.md")]
 
+/// Compiles and runs the manual's samples.
+#[cfg(doctest)]
+mod manual {
+    macro_rules! pages {
+        ($($module:ident: $file:literal),*) => {
+            $(#[doc = include_str!(concat!("../docs/", $file))] mod $module {})*
+        };
+    }
+    pages!(cli: "cli.md", mail: "mail.md", real_time: "real-time.md", tasks: "tasks.md", time: "time.md");
+}
+
 pub mod cli;
 pub mod prelude;
 pub mod scenario;

@@ -31,4 +31,4 @@ pub use tickwright_space::{
     Scan, SpaceJobs, SpacePlugin, Twist,
 };
 
-pub use crate::scenario::{BadInput, Model, Params, Scenario};
+pub use crate::scenario::{BadInput, Model, Params, Run, Scenario};

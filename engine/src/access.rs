@@ -34,8 +34,11 @@ pub trait SimAccess {
     /// A stream for set-up, derived from the seed, the site and the purpose. Each call with the
     /// same purpose starts the same stream again.
     fn random(&mut self, purpose: &str) -> Random {
-        let settings = &Bridge::of(self.sim_world_mut()).settings;
-        Random::derive(settings.seed, [Address::program(settings.site).to_bits(), key_of(purpose)])
+        let bridge = Bridge::of(self.sim_world_mut());
+        Random::derive(
+            bridge.seed(),
+            [Address::program(bridge.settings.site).to_bits(), key_of(purpose)],
+        )
     }
 
     /// Spawns an agent with these components, its [`AgentId`] and its [`Random`] stream.

@@ -12,8 +12,8 @@ use crate::driver::{Engine, Horizon};
 use crate::error::SimResult;
 use crate::job::{Declared, JobSpec};
 use crate::{
-    Control, Digest, Job, Link, Metric, Rate, SimAccess, SimError, SimTime, Stopped, Summary, Task,
-    TaskResult, Watcher,
+    Control, Digest, Job, Link, Mail, Metric, Rate, SimAccess, SimError, SimTime, Stopped, Summary,
+    Task, TaskResult, Watcher,
 };
 
 /// What Tickwright adds to Bevy's `App`.
@@ -35,8 +35,16 @@ pub trait SimApp {
     /// Adds a link to this site, or changes the one of that name.
     fn add_link(&mut self, link: Link) -> &mut Self;
 
-    /// Declares a component or a resource as state, which puts it into the digest.
+    /// Declares a component or a resource as state, which puts it into digests and snapshots.
     fn register<T: Component + Serialize + DeserializeOwned>(&mut self) -> &mut Self;
+
+    /// Lets a snapshot hold the open requests of this kind, for [`Self::all_state_is_registered`].
+    fn register_request<Request: Mail, Reply: Mail>(&mut self) -> &mut Self;
+
+    /// Promises that everything that changes during a run is registered: no job keeps state in a
+    /// `Local` or a closure, and there are no scripts. A snapshot is then restored directly,
+    /// instead of by replaying the run. `tickwright check` tests the promise.
+    fn all_state_is_registered(&mut self) -> &mut Self;
 
     /// Declares a metric that a read-only system works out whenever a summary is asked for. It
     /// returns a [`Metric`], or an `Option` of one.
@@ -102,6 +110,17 @@ impl SimApp for App {
 
     fn register<T: Component + Serialize + DeserializeOwned>(&mut self) -> &mut Self {
         set_up(self, |engine, world| engine.state.register::<T>(world))
+    }
+
+    fn register_request<Request: Mail, Reply: Mail>(&mut self) -> &mut Self {
+        Engine::with(self.world_mut(), |engine, _| {
+            engine.post.register_request::<Request, Reply>()
+        });
+        self
+    }
+
+    fn all_state_is_registered(&mut self) -> &mut Self {
+        set_up(self, |engine, world| engine.state.declare_complete(world))
     }
 
     fn add_metric<Out: Into<Option<Metric>> + 'static, Marker: 'static>(

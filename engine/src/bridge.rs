@@ -9,6 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use bevy_ecs::prelude::*;
 use parking_lot::Mutex;
 
+use crate::agent::Directory;
 use crate::driver::Engine;
 use crate::error::{SimError, SimResult};
 use crate::plugin::Settings;
@@ -25,16 +26,18 @@ pub(crate) struct Bridge(Arc<Shared>);
 pub(crate) struct Shared {
     pub settings: Settings,
     pub metrics: Mutex<BTreeMap<String, Metric>>,
+    seed: AtomicU64,
     now: AtomicU64,
     has_errands: AtomicBool,
     errands: Mutex<Vec<Errand>>,
 }
 
 impl Bridge {
-    pub fn new(settings: Settings) -> Self {
+    pub fn new(settings: Settings, seed: u64) -> Self {
         Self(Arc::new(Shared {
             settings,
             metrics: Mutex::default(),
+            seed: AtomicU64::new(seed),
             now: AtomicU64::new(0),
             has_errands: AtomicBool::new(false),
             errands: Mutex::default(),
@@ -47,6 +50,17 @@ impl Bridge {
             SimPlugin::default().install(world);
         }
         world.resource::<Self>().clone()
+    }
+
+    /// What new random streams are derived from. A fork changes it.
+    #[inline]
+    pub fn seed(&self) -> u64 {
+        self.seed.load(Relaxed)
+    }
+
+    pub fn set_seed(&self, seed: u64, world: &mut World) {
+        self.seed.store(seed, Relaxed);
+        world.resource_mut::<Directory>().seed = seed;
     }
 
     #[inline]

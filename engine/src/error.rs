@@ -27,8 +27,12 @@ pub enum ErrorKind {
     Limit,
     /// A paced run fell further behind the wall clock than it may.
     Late,
-    /// A [`Watcher`](crate::Watcher) could not write its output.
+    /// A file could not be written.
     Output,
+    /// A file could not be read, or is not what it should be.
+    Input,
+    /// Two runs that should be the same are not.
+    Diverged,
 }
 
 /// Why a simulation could not start or go on: the cause, the remedy, and when it happened.

@@ -38,7 +38,7 @@ pub use agent::{
 pub use app::SimApp;
 pub use driver::Stopped;
 pub use error::{ErrorKind, SimError};
-pub use job::{IntoJob, Job, JobTime, Phase, Phase::*, Stop, SystemBody, mount};
+pub use job::{IntoJob, Job, JobRandom, JobTime, Phase, Phase::*, Stop, SystemBody, mount};
 pub use mail::{
     Address, Answer, Drafts, Envelope, Fate, InFlight, Inbox, Letter, Link, LinkId, Links, Mail,
     MailCounts, MailId, NoReply, Outbox, Posted, Sender, Topic, Topics,
@@ -49,11 +49,12 @@ pub use pace::{
 };
 pub use parallel::{Collector, Parallel};
 pub use plugin::SimPlugin;
-pub use random::{JobRandom, Random};
+pub use random::Random;
 pub use script::{Agent, Ask, Script};
 pub use sites::Simulation;
 pub use state::{
-    Counts, Digest, Histogram, Metric, Metrics, Observation, Pending, Summary, Watcher,
+    Counts, Digest, Fact, Histogram, JournalEntry, Metric, Metrics, Observation, Pending, Summary,
+    Watcher,
 };
 pub use task::{
     Ending, Finished, GatherFn, GatherWithFn, Latency, Processor, ProcessorStats, Spread,

@@ -16,6 +16,7 @@ use crate::{Control, Pace, SimApp, SimError, SiteId, SystemClock, WallClock};
 /// Sets up the engine. Add it before anything that spawns agents or adds jobs.
 #[derive(Clone)]
 pub struct SimPlugin {
+    pub(crate) seed: u64,
     pub(crate) settings: Settings,
     pub(crate) pace: Option<Pace>,
     pub(crate) clock: Arc<dyn WallClock>,
@@ -25,7 +26,6 @@ pub struct SimPlugin {
 
 #[derive(Clone)]
 pub(crate) struct Settings {
-    pub seed: u64,
     pub grid: Grid,
     pub max_rounds: u16,
     pub threads: Arc<Threads>,
@@ -37,8 +37,6 @@ pub(crate) struct Settings {
 impl Default for SimPlugin {
     fn default() -> Self {
         let settings = Settings {
-            // Fixed, so that a run can always be repeated.
-            seed: 0,
             grid: Grid { tick_nanos: 1 },
             // Far more than a real protocol needs, and still quick to reach.
             max_rounds: 1000,
@@ -48,6 +46,8 @@ impl Default for SimPlugin {
             lookahead: Duration::MAX,
         };
         Self {
+            // Fixed, so that a run can always be repeated.
+            seed: 0,
             settings,
             pace: None,
             clock: Arc::new(SystemClock::default()),
@@ -60,8 +60,13 @@ impl Default for SimPlugin {
 impl SimPlugin {
     /// Sets the seed of every random stream. The default is 0.
     pub fn seed(mut self, seed: u64) -> Self {
-        self.settings.seed = seed;
+        self.seed = seed;
         self
+    }
+
+    /// The seed that it has been given.
+    pub fn chosen_seed(&self) -> u64 {
+        self.seed
     }
 
     /// Sets how many threads may work at once. The default, 0, is one for each core. No result
@@ -96,9 +101,9 @@ impl SimPlugin {
     }
 
     pub(crate) fn install(&self, world: &mut World) {
-        let bridge = Bridge::new(self.settings.clone());
+        let bridge = Bridge::new(self.settings.clone(), self.seed);
         world.insert_resource(bridge.clone());
-        world.insert_resource(Directory::new(self.settings.site, self.settings.seed));
+        world.insert_resource(Directory::new(self.settings.site, self.seed));
         Engine::new(bridge, self).store(world);
     }
 }

@@ -3,17 +3,15 @@
 use std::any::TypeId;
 use std::convert::Infallible;
 use std::marker::PhantomData;
-use std::ops::{Deref, DerefMut, Range};
+use std::ops::Range;
 
 use bevy_ecs::lifecycle::HookContext;
 use bevy_ecs::prelude::*;
-use bevy_ecs::system::SystemParam;
 use bevy_ecs::world::DeferredWorld;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
 use crate::bridge::Bridge;
-use crate::job::Enlistment;
 use crate::naming::{key_of, type_name};
 use crate::{Address, AgentId, SimError};
 
@@ -26,7 +24,7 @@ use crate::{Address, AgentId, SimError};
 #[component(on_insert = Self::seed_from_owner)]
 pub struct Random<Purpose: Send + Sync + 'static = ()> {
     /// Odd once seeded.
-    state: [u64; 2],
+    pub(crate) state: [u64; 2],
     #[serde(skip)]
     purpose: PhantomData<Purpose>,
 }
@@ -44,10 +42,12 @@ impl<P: Send + Sync + 'static> Random<P> {
         Self { state: [state as u64, (state >> 64) as u64], purpose: PhantomData }
     }
 
+    pub(crate) fn purpose_key() -> u64 {
+        if TypeId::of::<P>() == TypeId::of::<()>() { 0 } else { key_of(&type_name::<P>()) }
+    }
+
     pub(crate) fn of(owner: Address, seed: u64) -> Self {
-        let has_purpose = TypeId::of::<P>() != TypeId::of::<()>();
-        let purpose = if has_purpose { key_of(&type_name::<P>()) } else { 0 };
-        Self::derive(seed, [owner.to_bits(), purpose])
+        Self::derive(seed, [owner.to_bits(), Self::purpose_key()])
     }
 
     pub(crate) fn is_seeded(&self) -> bool {
@@ -64,7 +64,10 @@ impl<P: Send + Sync + 'static> Random<P> {
             let cause = format!("`{}` is on an entity that is no agent", type_name::<Self>());
             return bridge.fail(SimError::setup(cause).help("spawn it with `spawn_agent`"));
         };
-        let seeded = Self::of(owner.into(), bridge.settings.seed);
+        if TypeId::of::<P>() != TypeId::of::<()>() {
+            bridge.defer(|engine, world| engine.state.register_stream::<P>(world));
+        }
+        let seeded = Self::of(owner.into(), bridge.seed());
         *world.get_mut::<Self>(context.entity).expect("it was just inserted") = seeded;
     }
 
@@ -172,39 +175,5 @@ impl<P: Send + Sync + 'static> rand_core::TryRng for Random<P> {
 
     fn try_fill_bytes(&mut self, bytes: &mut [u8]) -> Result<(), Infallible> {
         rand_core::utils::fill_bytes_via_next_word(bytes, || self.try_next_u64())
-    }
-}
-
-/// The job's own [`Random`] stream, derived from the seed, the job's name and the purpose.
-#[derive(SystemParam)]
-pub struct JobRandom<'s, Purpose: Send + Sync + 'static = ()> {
-    stream: Local<'s, JobStream<Purpose>>,
-}
-
-struct JobStream<P: Send + Sync + 'static>(Random<P>);
-
-impl<P: Send + Sync + 'static> FromWorld for JobStream<P> {
-    fn from_world(world: &mut World) -> Self {
-        let bridge = Bridge::of(world);
-        let Some(job) = Enlistment::current(world) else {
-            let error = SimError::setup("a system that is no job uses `JobRandom`");
-            bridge.fail(error.help("draw from `world.random(\"purpose\")` instead"));
-            return Self(Random::default());
-        };
-        Self(Random::of(job.address, bridge.settings.seed))
-    }
-}
-
-impl<P: Send + Sync + 'static> Deref for JobRandom<'_, P> {
-    type Target = Random<P>;
-
-    fn deref(&self) -> &Random<P> {
-        &self.stream.0
-    }
-}
-
-impl<P: Send + Sync + 'static> DerefMut for JobRandom<'_, P> {
-    fn deref_mut(&mut self) -> &mut Random<P> {
-        &mut self.stream.0
     }
 }

@@ -9,10 +9,14 @@
 //! }
 //! ```
 
+mod compare;
 mod list;
+mod options;
 mod outputs;
+mod progress;
 mod run;
 mod summary;
+mod sweep;
 mod table;
 
 use std::ffi::OsString;
@@ -21,7 +25,7 @@ use std::process::ExitCode;
 
 use clap::{Parser, Subcommand};
 
-use crate::scenario::{Failure, Scenario};
+use crate::scenario::{BadInput, Failure, Scenario};
 
 /// Simulates robots and agents whose thinking and talking take time
 #[derive(Parser)]
@@ -39,12 +43,22 @@ enum Command {
         scenario: Option<String>,
     },
     /// Run a scenario, and print its result
-    Run(run::Options),
+    Run(run::RunOptions),
+    /// Go on from a snapshot
+    Resume(run::ResumeOptions),
+    /// Repeat a recorded run, and verify it on the way
+    Replay(run::ReplayOptions),
+    /// Find the first time, agent and component at which two recorded runs differ
+    Diff(compare::DiffOptions),
+    /// Test that a scenario has one result on any threads, and through a snapshot
+    Check(compare::CheckOptions),
+    /// Run a scenario for each combination of some values and seeds
+    Sweep(sweep::SweepOptions),
 }
 
 /// Runs the command in the process's arguments.
 ///
-/// The exit code is 0, or 1 for a failed run, or 2 for bad input.
+/// The exit code is 0, or 1 for a failed run or check, or 2 for bad input.
 pub fn main(scenarios: &[Scenario]) -> ExitCode {
     main_with_args(scenarios, std::env::args_os())
 }
@@ -54,20 +68,41 @@ pub fn main_with_args(
     scenarios: &[Scenario],
     args: impl IntoIterator<Item = impl Into<OsString> + Clone>,
 ) -> ExitCode {
-    let cli = match Cli::try_parse_from(args) {
-        Ok(cli) => cli,
+    let outcome = match Cli::try_parse_from(args) {
+        Ok(cli) => dispatch(scenarios, cli, &mut std::io::stdout()),
         Err(usage) => {
             // There is nowhere left to report a failure to print this.
             let _ = usage.print();
             return ExitCode::from(usage.exit_code() as u8);
         }
     };
-    let out = &mut std::io::stdout();
-    let outcome = match cli.command {
+    let Err(failure) = outcome else { return ExitCode::SUCCESS };
+    tell(format_args!("error: {failure}"));
+    ExitCode::from(if matches!(failure, Failure::BadInput(_)) { 2 } else { 1 })
+}
+
+/// Runs a command and writes its result to `out`, so that a test can `check` its own scenario.
+pub fn execute(
+    scenarios: &[Scenario],
+    args: impl IntoIterator<Item = impl Into<OsString> + Clone>,
+    out: &mut dyn Write,
+) -> Result<(), Failure> {
+    dispatch(scenarios, Cli::try_parse_from(args).map_err(BadInput::new)?, out)
+}
+
+fn dispatch(scenarios: &[Scenario], cli: Cli, out: &mut dyn Write) -> Result<(), Failure> {
+    match cli.command {
         Command::List { scenario } => list::list(scenarios, scenario.as_deref(), out),
         Command::Run(options) => run::run(scenarios, &options, out),
-    };
-    let Err(failure) = outcome else { return ExitCode::SUCCESS };
-    let _ = writeln!(std::io::stderr(), "error: {failure}");
-    ExitCode::from(if matches!(failure, Failure::BadInput(_)) { 2 } else { 1 })
+        Command::Resume(options) => run::resume(scenarios, &options, out),
+        Command::Replay(options) => run::replay(scenarios, &options, out),
+        Command::Diff(options) => compare::diff(scenarios, &options, out),
+        Command::Check(options) => compare::check(scenarios, &options, out),
+        Command::Sweep(options) => sweep::sweep(scenarios, &options, out),
+    }
+}
+
+/// Writes a message to standard error. There is nowhere left to report a failure to.
+fn tell(message: impl std::fmt::Display) {
+    let _ = writeln!(std::io::stderr(), "{message}");
 }

@@ -4,15 +4,17 @@ use std::io::{self, Write};
 use std::time::Duration;
 
 use serde_json::{Map, Value, json};
-use tickwright_engine::{Histogram, Metric, Stopped, Summary, TaskStats};
+use tickwright_engine::{Histogram, Metric, SimTime, Stopped, Summary, TaskStats};
 
 use super::table::Table;
 
 pub(super) struct Outcome {
-    pub scenario: &'static str,
+    pub scenario: String,
     pub seed: u64,
     pub stopped: Stopped,
     pub summary: Summary,
+    /// The virtual time at which this process took the run up.
+    pub start: SimTime,
     pub setup: Duration,
     pub wall: Duration,
 }
@@ -51,11 +53,11 @@ impl Outcome {
 
     pub fn write_text(&self, out: &mut dyn Write) -> io::Result<()> {
         let Self { scenario, seed, summary, .. } = self;
-        let (now, wall) = (summary.now.as_secs_f64(), self.wall.as_secs_f64());
+        let (span, wall) = ((summary.now - self.start).as_secs_f64(), self.wall.as_secs_f64());
         let ending =
             if self.stopped == Stopped::ByJob { ", where the model stopped it" } else { "" };
         writeln!(out, "{scenario}, seed {seed}: ran to {}{ending}", summary.now)?;
-        writeln!(out, "{} s on the wall, {}× real time", rounded(wall), rounded(now / wall))?;
+        writeln!(out, "{} s on the wall, {}× real time", rounded(wall), rounded(span / wall))?;
 
         let mut metrics = Table::default();
         for (name, metric) in &summary.metrics {
@@ -177,7 +179,7 @@ fn spread(values: &Histogram) -> String {
 }
 
 /// To four significant digits, but never rounding a whole number.
-fn rounded(value: f64) -> String {
+pub(super) fn rounded(value: f64) -> String {
     if value != 0.0 && value.abs() < 1e-6 {
         return format!("{value:.3e}");
     }

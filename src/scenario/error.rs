@@ -74,7 +74,7 @@ pub enum Failure {
 impl From<SimError> for Failure {
     fn from(error: SimError) -> Self {
         match error.kind() {
-            ErrorKind::TimeRange => Self::BadInput(error.into()),
+            ErrorKind::TimeRange | ErrorKind::Input => Self::BadInput(error.into()),
             _ => Self::Run(error),
         }
     }

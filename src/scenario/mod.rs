@@ -20,6 +20,7 @@
 mod error;
 mod file;
 mod params;
+mod run;
 mod value;
 
 use std::sync::Arc;
@@ -27,10 +28,13 @@ use std::time::Duration;
 
 use bevy_app::App;
 use tickwright_engine::{SimPlugin, Simulation, Summary};
+use tickwright_record::Setup;
 
 pub use self::error::{BadInput, Failure};
 pub(crate) use self::file::ScenarioFile;
+pub(crate) use self::params::normal_key;
 pub use self::params::{ParamInfo, Params};
+pub use self::run::Run;
 pub use self::value::Value;
 
 /// A named way to make a [`Model`] from parameters.
@@ -72,7 +76,7 @@ impl Scenario {
     pub fn describe(&self) -> Result<(Vec<ParamInfo>, Model), BadInput> {
         let mut params = Params::default();
         let model = (self.set_up)(&mut params)?;
-        Ok((params.finish()?, model))
+        Ok((params.finish(self.name)?.0, model))
     }
 
     /// Its model, given settings of the form `key=value`.
@@ -87,8 +91,12 @@ impl Scenario {
 
     pub(crate) fn model_from(&self, mut params: Params) -> Result<Model, BadInput> {
         let model = (self.set_up)(&mut params)?;
-        params.finish()?;
-        Ok(model)
+        Ok(Model { setup: Arc::new(params.finish(self.name)?.1), ..model })
+    }
+
+    /// The model that a journal or a snapshot was made from.
+    pub fn recall(scenarios: &[Self], setup: &Setup) -> Result<Model, BadInput> {
+        Self::find(scenarios, &setup.scenario)?.model_from(Params::recalled(setup))
     }
 }
 
@@ -101,6 +109,7 @@ pub struct Model {
     sites: usize,
     lookahead: Duration,
     steps: Vec<Arc<Build>>,
+    setup: Arc<Setup>,
 }
 
 impl Model {
@@ -110,7 +119,14 @@ impl Model {
         duration: Duration,
         build: impl Fn(&mut App) -> Result<(), BadInput> + Send + Sync + 'static,
     ) -> Self {
-        Self { duration, sites: 1, lookahead: Duration::MAX, steps: Vec::new() }.then(build)
+        Self {
+            duration,
+            sites: 1,
+            lookahead: Duration::MAX,
+            steps: Vec::new(),
+            setup: Arc::default(),
+        }
+        .then(build)
     }
 
     /// Adds a step to the set-up of each site, such as a plugin on top of a built-in scenario.
@@ -144,6 +160,11 @@ impl Model {
     /// How long it runs unless told otherwise.
     pub fn duration(&self) -> Duration {
         self.duration
+    }
+
+    /// The scenario and the parameters that it was made from, if any.
+    pub fn setup(&self) -> &Setup {
+        &self.setup
     }
 
     /// Builds the simulation, ready for its first tick.

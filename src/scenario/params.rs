@@ -1,7 +1,11 @@
 use std::collections::BTreeMap;
-use std::fmt::Debug;
+use std::fmt::{Debug, Display};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use tickwright_record::Setup;
 
 use super::{BadInput, Value};
 
@@ -12,6 +16,7 @@ use super::{BadInput, Value};
 #[derive(Clone, Default)]
 pub struct Params {
     given: BTreeMap<String, Setting>,
+    files: BTreeMap<String, Vec<u8>>,
     declared: Vec<ParamInfo>,
 }
 
@@ -76,16 +81,30 @@ impl Params {
         self.is_set_other_than(key, otherwise).then(|| self.get(key, otherwise, about)).transpose()
     }
 
-    /// Like [`Self::optional`], for a path. In a scenario file, it starts from that file's folder.
-    pub fn file(
+    /// Like [`Self::optional`], for a file, which `load` reads. In a scenario file, the path starts
+    /// from that file's folder. Journals and snapshots carry what `load` returns, so they do not
+    /// need the file.
+    pub fn file<T: Serialize + DeserializeOwned, E: Display>(
         &mut self,
         key: &'static str,
         otherwise: &str,
         about: &'static str,
-    ) -> Option<PathBuf> {
+        load: impl FnOnce(&Path) -> Result<T, E>,
+    ) -> Result<Option<T>, BadInput> {
         self.declare(key, otherwise, "file".into(), about);
-        let setting = self.given.get(key).filter(|_| self.is_set_other_than(key, otherwise))?;
-        Some(setting.folder.join(&setting.text))
+        let misfit = |fault| {
+            BadInput::new(format!("the file of `{key}` cannot be recorded or recalled: {fault}"))
+        };
+        if let Some(recorded) = self.files.get(key) {
+            return postcard::from_bytes(recorded).map(Some).map_err(misfit);
+        }
+        let Some(setting) = self.given.get(key).filter(|_| self.is_set_other_than(key, otherwise))
+        else {
+            return Ok(None);
+        };
+        let contents = load(&setting.folder.join(&setting.text)).map_err(BadInput::new)?;
+        self.files.insert(key.to_owned(), postcard::to_stdvec(&contents).map_err(misfit)?);
+        Ok(Some(contents))
     }
 
     /// Reads a parameter that is one of some words, the first by default. Returns its index.
@@ -122,17 +141,34 @@ impl Params {
 
     pub(crate) fn set_from(&mut self, folder: &Path, key: &str, text: &str) {
         let setting = Setting { text: text.trim().to_owned(), folder: folder.to_owned() };
-        self.given.insert(key.trim().to_lowercase().replace('-', "_"), setting);
+        self.given.insert(normal_key(key), setting);
     }
 
-    /// Returns what was declared, or refuses a setting that nothing read.
-    pub(crate) fn finish(self) -> Result<Vec<ParamInfo>, BadInput> {
-        let known = || self.declared.iter().map(|param| param.key);
-        match self.given.keys().find(|&key| known().all(|known| known != key)) {
-            Some(key) => Err(BadInput::unknown("parameter", key, known())),
-            None => Ok(self.declared),
-        }
+    pub(super) fn recalled(setup: &Setup) -> Self {
+        let mut params = Self { files: setup.files.clone(), ..Self::default() };
+        setup.settings.iter().for_each(|(key, text)| params.set_from(Path::new(""), key, text));
+        params
     }
+
+    /// Returns what was declared and what was given, or refuses a setting that nothing read.
+    pub(super) fn finish(self, scenario: &str) -> Result<(Vec<ParamInfo>, Setup), BadInput> {
+        let known = || self.declared.iter().map(|param| param.key);
+        if let Some(key) = self.given.keys().find(|&key| known().all(|known| known != key)) {
+            return Err(BadInput::unknown("parameter", key, known()));
+        }
+        // With the defaults, since a later release may have others.
+        let text = |it: &ParamInfo| {
+            self.given.get(it.key).map_or(&it.default, |given| &given.text).clone()
+        };
+        let settings =
+            self.declared.iter().map(|param| (param.key.to_owned(), text(param))).collect();
+        Ok((self.declared, Setup { scenario: scenario.to_owned(), settings, files: self.files }))
+    }
+}
+
+/// A key as it is declared, however it was typed.
+pub(crate) fn normal_key(key: &str) -> String {
+    key.trim().to_lowercase().replace('-', "_")
 }
 
 fn refusal(key: &str, text: &str) -> BadInput {

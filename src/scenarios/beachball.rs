@@ -33,7 +33,7 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         Ok(())
     };
     let build = move |app: &mut App| {
-        app.register::<Catches>().add_metric("catches", catches);
+        app.register::<Catches>().all_state_is_registered().add_metric("catches", catches);
         app.add_job(catch.on_mail::<Ball>().named("catch"));
         for player in super::dealt_to(app, 2 * pairs) {
             let me = app.spawn_agent(Catches(0));

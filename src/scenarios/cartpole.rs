@@ -84,6 +84,7 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
             .register::<CartPole>()
             .register::<Force>()
             .register::<FellAt>()
+            .all_state_is_registered()
             .add_metric("angle", |state: Single<&CartPole>| Metric::Gauge(state.angle()))
             .add_metric("fell_at_ms", |fell_at: Res<FellAt>| {
                 fell_at.0.map(|time| Metric::Counter(time.as_millis()))

@@ -105,6 +105,7 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         }
         app.insert_resource(Sky(sky)).insert_resource(rules).init_resource::<Sightings>();
         app.register::<Position>().register::<Velocity>().register::<Sightings>();
+        app.all_state_is_registered();
         app.add_metric("polarisation", polarisation).add_metric("neighbours", neighbours);
         app.add_job(fly.every(secs(1)));
         Ok(())

@@ -1,12 +1,12 @@
 //! The floor that the robot scenarios share: a map from a file, or a generated one.
 
 use std::f64::consts::PI;
-use std::path::PathBuf;
-use std::sync::{Arc, OnceLock};
+use std::sync::OnceLock;
 
 use crate::agents::Roadmap;
 use crate::environments::{RESOLUTIONS, load_map, warehouse_floor};
 use crate::prelude::*;
+use crate::space::{Grid, Occupancy};
 
 /// The radius of the built-in robots, in metres.
 pub(super) const RADIUS: f64 = 0.2;
@@ -14,31 +14,24 @@ pub(super) const RADIUS: f64 = 0.2;
 /// How far apart bodies start, centre to centre.
 const START_SPACING: f64 = 0.75;
 
-/// The `map` and `cell` parameters. The map is loaded once, however many sites and runs use it.
-#[derive(Clone)]
+/// The `map` and `cell` parameters. The map is indexed once, however many sites and runs use it.
 pub(super) struct Floor {
-    file: Option<PathBuf>,
-    cell: f64,
+    grid: Option<Grid<Occupancy>>,
     robots: usize,
-    loaded: Arc<OnceLock<Result<Roadmap, BadInput>>>,
+    roadmap: OnceLock<Roadmap>,
 }
 
 impl Floor {
     pub fn read(params: &mut Params, robots: usize) -> Result<Self, BadInput> {
-        let file = params.file("map", "generated", "a ROS map's .yaml, or a MovingAI .map");
         let cell = params.within("cell", "1", RESOLUTIONS, "metres a cell, for a MovingAI map")?;
-        Ok(Self { file, cell, robots, loaded: Arc::default() })
+        let about = "a ROS map's .yaml, or a MovingAI .map";
+        let grid = params.file("map", "generated", about, |path| load_map(path, cell))?;
+        Ok(Self { grid, robots, roadmap: OnceLock::new() })
     }
 
-    pub fn load(&self) -> Result<Roadmap, BadInput> {
-        let load = || {
-            let grid = match &self.file {
-                Some(file) => load_map(file, self.cell).map_err(BadInput::new)?,
-                None => warehouse_floor(self.robots),
-            };
-            Ok(Roadmap::new(&Map::new(grid), RADIUS))
-        };
-        self.loaded.get_or_init(load).clone()
+    pub fn roadmap(&self) -> Roadmap {
+        let grid = || self.grid.clone().unwrap_or_else(|| warehouse_floor(self.robots));
+        self.roadmap.get_or_init(|| Roadmap::new(&Map::new(grid()), RADIUS)).clone()
     }
 }
 

@@ -18,7 +18,7 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
     let most_copies = 100_000 / periods.len();
     let copies = params.within("copies", "1", 1..=most_copies, "jobs for each period")?;
     Ok(Model::new(secs(100), move |app| {
-        app.init_resource::<Fired>().register::<Fired>();
+        app.init_resource::<Fired>().register::<Fired>().all_state_is_registered();
         app.add_metric("fired", |fired: Res<Fired>| Metric::Counter(fired.0));
         for (index, &period) in periods.iter().enumerate() {
             for copy in 0..copies {

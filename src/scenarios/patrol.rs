@@ -36,10 +36,11 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         app.add_plugins(SpacePlugin { rate: hz(10) })
             .add_job(look.every(hz(10)))
             .register::<Seen>()
+            .all_state_is_registered()
             .add_metric("scans", |robots: Query<&Readings<Scan>>| Metric::Counter(scans(robots)))
             .add_metric("mean_range", mean_range);
 
-        let (roadmap, lidar) = (floor.load()?, Lidar::new(beams, range));
+        let (roadmap, lidar) = (floor.roadmap(), Lidar::new(beams, range));
         let floor = InEnvironment(app.spawn_environment(roadmap.map().clone()));
         for pose in starts(app, &roadmap, robots, "robots")? {
             let wheels = (Drive::DIFFERENTIAL, DriveCommand(Twist::new(0.2, 1.0)));

@@ -82,7 +82,9 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         params.within("lookahead", "1ms", ns(1)..=hours(24), "the least delay of a hop")?;
     let work = params.get("work", "0", "rounds of arithmetic for each event")?;
     let build = move |app: &mut App| {
-        app.insert_resource(Rules { lookahead, work }).register::<Holder>();
+        app.insert_resource(Rules { lookahead, work })
+            .register::<Holder>()
+            .all_state_is_registered();
         app.add_systems(Startup, throw_first).add_job(pass_on.on_mail::<Hop>());
         app.add_metric("events", events);
         let mut random = app.random("neighbours");

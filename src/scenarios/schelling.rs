@@ -86,7 +86,7 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         }
         app.insert_resource(Town(town)).insert_resource(rules);
         app.register::<Group>().register::<Square>().register::<Happy>().register::<Town>();
-        app.add_job(settle.every(secs(1))).add_metric("similar", similar);
+        app.all_state_is_registered().add_job(settle.every(secs(1))).add_metric("similar", similar);
         Ok(())
     }))
 }

@@ -26,7 +26,10 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
     let about = "agent i wakes every 10 + (7919 i mod 991) ms";
     let agents: u64 = params.within("agents", "100000", 1..=10_000_000, about)?;
     Ok(Model::new(secs(10), move |app| {
-        app.register::<Woken>().add_metric("fired", fired).add_job(wake.on_timer::<Alarm>());
+        app.register::<Woken>()
+            .all_state_is_registered()
+            .add_metric("fired", fired)
+            .add_job(wake.on_timer::<Alarm>());
         for index in 0..agents {
             app.spawn_agent((Woken(0), Timer::<Alarm>::every(ms(10 + 7919 * index % 991))));
         }

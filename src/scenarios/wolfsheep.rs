@@ -144,7 +144,8 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         app.insert_resource(rules).insert_resource(Grass(grass));
         app.insert_resource(Prey(MultiGrid::new(board)));
         app.register::<Square>().register::<Sheep>().register::<Wolf>().register::<Grass>();
-        app.add_job(graze.every(secs(1)))
+        app.all_state_is_registered()
+            .add_job(graze.every(secs(1)))
             .add_job(hunt.every(secs(1)).after(graze))
             .add_job(regrow.every(secs(1)).after(hunt))
             .add_job(take_census.every(secs(1)).after(hunt))

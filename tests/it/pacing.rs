@@ -1,7 +1,5 @@
 use tickwright::prelude::*;
-use tickwright::{
-    Activity, ErrorKind, FakeClock, HostPlugin, Hosted, InputError, Observation, WallClock,
-};
+use tickwright::{Activity, ErrorKind, FakeClock, HostPlugin, Hosted, InputError, WallClock};
 
 use crate::support::*;
 use crate::tasks::{Plan, planner};
@@ -134,21 +132,15 @@ fn an_interrupted_run_can_go_on() {
 }
 
 #[test]
-fn input_is_stamped_with_the_time_on_the_wall_and_journaled() {
+fn input_is_stamped_with_the_time_on_the_wall() {
     let (mut app, clock) = paced(Pace::speed(2.0));
-    let (log, control, (journal, writer)) = (log_pings(&mut app), app.control(), Log::pair());
-    app.add_watcher(move |_, seen: &Observation| {
-        if let Observation::Input { kind, due, body, .. } = seen {
-            writer.push(((*kind).to_owned(), *due, serde_json::to_string(body).unwrap()));
-        }
-    });
+    let (log, control) = (log_pings(&mut app), app.control());
     let outside = move || {
         clock.advance(ms(7));
         control.send(Address::EVERYONE, Ping(5)).unwrap();
     };
     app.add_job(outside.every(ms(100))).run_for(ms(150)).unwrap();
     assert_eq!(log.take(), [(114, 5)]);
-    assert_eq!(journal.take(), [("Ping".to_owned(), ms(114).into(), "5".to_owned())]);
 }
 
 #[test]

@@ -2,7 +2,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 use tickwright::prelude::*;
-use tickwright::{ErrorKind, TaskStats};
+use tickwright::{ErrorKind, JournalEntry, TaskStats};
 
 use crate::support::*;
 
@@ -312,19 +312,18 @@ fn a_drawn_latency_follows_its_distribution_and_the_seed() {
 
 #[test]
 fn a_measured_latency_is_the_hosts_time_and_is_journaled() {
-    let mut app = sim_on(2);
-    let (journal, writer) = Log::pair();
-    app.add_watcher(move |_, seen: &tickwright::Observation| {
-        if let tickwright::Observation::Latency { latency, run, .. } = seen {
-            writer.push((*run, *latency));
-        }
-    });
+    let mut simulation = Simulation::new(SimPlugin::default().threads(2), 1, ms(1)).unwrap();
     let task = planner(|_| std::thread::sleep(ms(2))).takes(Latency::Measured { factor: 10.0 });
-    let agent =
-        app.add_task(task).spawn_agent(Script::new(async |me| _ = me.run_task::<Plan>().await));
-    app.run_until_idle().unwrap();
-    assert!(app.now() >= ms(20) && app.component::<Plan>(agent).is_some());
-    assert_eq!(journal.take(), [(1, app.now() - SimTime::ZERO)]);
+    let script = Script::new(async |me| _ = me.run_task::<Plan>().await);
+    let owner = Some(simulation.sites_mut()[0].add_task(task).spawn_agent(script));
+    simulation.take_journal();
+    simulation.run_until_idle().unwrap();
+    let (task, latency) = ("Plan".to_owned(), simulation.now() - SimTime::ZERO);
+    assert!(latency >= ms(20));
+    assert_eq!(
+        simulation.take_journal(),
+        [JournalEntry::Latency { site: SiteId(0), task, owner, run: 1, latency }]
+    );
 }
 
 #[test]

@@ -90,14 +90,21 @@ impl Directory {
         self.pages.get(page)?.as_ref()?.entries[row].entity
     }
 
-    /// The number of a living agent's next message, counted from 1.
+    /// How many ids have been given out.
+    pub fn births(&self) -> u64 {
+        self.next_serial.load(Relaxed)
+    }
+
+    pub fn set_births(&mut self, births: u64) {
+        *self.next_serial.get_mut() = births;
+    }
+
+    /// How many messages a living agent has sent.
     #[inline]
-    pub fn next_mail_number(&mut self, agent: AgentId) -> Option<u64> {
+    pub fn mail_sent(&mut self, agent: AgentId) -> Option<&mut u64> {
         let (page, row) = self.place(agent)?;
         let entry = &mut self.pages.get_mut(page)?.as_mut()?.entries[row];
-        entry.entity?;
-        entry.mail_sent += 1;
-        Some(entry.mail_sent)
+        entry.entity.map(|_| &mut entry.mail_sent)
     }
 
     #[inline]

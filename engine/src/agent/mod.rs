@@ -8,5 +8,5 @@ mod timer;
 pub(crate) use directory::Directory;
 pub use id::{AgentId, AgentName, Environment, InEnvironment, SiteId};
 pub use params::{Agents, Spawner};
-pub(crate) use timer::Timers;
 pub use timer::{Timer, Wake, Wakes};
+pub(crate) use timer::{Timers, TimersImage};

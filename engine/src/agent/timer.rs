@@ -13,6 +13,7 @@ use crate::driver::{Core, Engine};
 use crate::error::{SimError, SimResult};
 use crate::mail::{Envelope, PostOffice, Traffic};
 use crate::naming::type_name;
+use crate::state::lacking;
 use crate::time::{Cadence, Event, Stage};
 use crate::{AgentId, Inbox, Rate, SimTime};
 
@@ -41,20 +42,22 @@ use crate::{AgentId, Inbox, Rate, SimTime};
 /// assert_eq!(app.component::<Blinks>(lamp).unwrap().0, 300);
 /// # Ok::<(), SimError>(())
 /// ```
-#[derive(Component)]
+#[derive(Component, Serialize, Deserialize)]
+#[serde(bound = "")]
 #[component(immutable, on_insert = Self::arm, on_discard = Self::disarm)]
 pub struct Timer<Kind: Send + Sync + 'static> {
     setting: Setting,
+    #[serde(skip)]
     kind: PhantomData<Kind>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Setting {
     rate: Option<Rate>,
     first: First,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 enum First {
     AfterOnePeriod,
     After(Duration),
@@ -90,6 +93,16 @@ impl<K: Send + Sync + 'static> Timer<K> {
         self
     }
 
+    /// Makes this kind known to the engine, and returns the channel of its wakes.
+    pub(crate) fn enlist(engine: &mut Engine, world: &mut World) -> SimResult<usize> {
+        let traffic = Traffic::Notice("add a job that reads this timer's `Wakes`");
+        let channel = engine.post.open::<Wake<K>>(traffic, &engine.core, world)?;
+        if engine.timers.ringers.insert(channel, ring::<K>).is_none() {
+            engine.state.register_undigested::<Self>(world)?;
+        }
+        Ok(channel)
+    }
+
     fn arm(world: DeferredWorld, HookContext { entity, .. }: HookContext) {
         let setting = world.get::<Self>(entity).expect("it was just inserted").setting;
         let agent = world.get::<AgentId>(entity).copied();
@@ -98,9 +111,7 @@ impl<K: Send + Sync + 'static> Timer<K> {
                 let cause = format!("`{}` is on an entity that is no agent", type_name::<Self>());
                 return Err(SimError::setup(cause).help("spawn it with `spawn_agent`"));
             };
-            let traffic = Traffic::Notice("add a job that reads this timer's `Wakes`");
-            let channel = engine.post.open::<Wake<K>>(traffic, &engine.core, world)?;
-            engine.timers.ringers.entry(channel).or_insert(ring::<K>);
+            let channel = Self::enlist(engine, world)?;
             engine.timers.arm(agent, channel, setting, &mut engine.core, type_name::<K>)
         });
     }
@@ -155,7 +166,13 @@ pub(crate) struct Timers {
     rung: Vec<Rung>,
 }
 
+/// The timers that are set, by the name of their wakes.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct TimersImage(Vec<(String, Vec<(AgentId, Armed)>)>);
+
+#[derive(Clone, Copy, Serialize, Deserialize)]
 struct Armed {
+    #[serde(skip)]
     channel: usize,
     last: SimTime,
     due: SimTime,
@@ -199,9 +216,36 @@ impl Timers {
             Some(cadence) => cadence.due(grid),
             None => grid.round_up(first.unwrap_or(now).max(now)),
         };
-        let slot = self.armed.insert(Armed { channel, last: now, due, cadence });
-        self.slots.insert((agent, channel), slot);
-        core.agenda.schedule(due, Event::new(Stage::Timer, slot, agent.0));
+        self.insert(agent, Armed { channel, last: now, due, cadence }, core);
+        Ok(())
+    }
+
+    fn insert(&mut self, agent: AgentId, timer: Armed, core: &mut Core) {
+        let slot = self.armed.insert(timer);
+        self.slots.insert((agent, timer.channel), slot);
+        core.agenda.schedule(timer.due, Event::new(Stage::Timer, slot, agent.0));
+    }
+
+    pub fn image(&self, post: &PostOffice) -> TimersImage {
+        let mut timers: Vec<_> =
+            self.slots.iter().map(|(&(agent, _), &slot)| (agent, self.armed[slot])).collect();
+        timers.sort_unstable_by_key(|(agent, timer)| (timer.channel, *agent));
+        let kinds = timers.chunk_by(|a, b| a.1.channel == b.1.channel);
+        TimersImage(
+            kinds.map(|kind| (post.name_of(kind[0].1.channel).to_owned(), kind.to_vec())).collect(),
+        )
+    }
+
+    pub fn restore(&mut self, image: TimersImage, post: &PostOffice, core: &mut Core) -> SimResult {
+        self.armed.clear();
+        self.slots.clear();
+        for (kind, timers) in image.0 {
+            let channel = post.find_by_name(&kind).filter(|it| self.ringers.contains_key(it));
+            let channel = channel.ok_or_else(|| lacking("timer", &kind))?;
+            timers
+                .into_iter()
+                .for_each(|(agent, it)| self.insert(agent, Armed { channel, ..it }, core));
+        }
         Ok(())
     }
 

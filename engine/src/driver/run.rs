@@ -78,6 +78,7 @@ impl Engine {
                 engine.settle_roster(world)?;
                 engine.run_errands(world)?;
             }
+            engine.state.end_set_up(world);
             engine.check_schedules(world)
         });
         prepared.map_err(|error| self.fail(error))
@@ -107,7 +108,7 @@ impl Engine {
         loop {
             let mut next = self.next_due();
             if self.pacer.is_engaged() || self.tasks.earliest_bound() <= next.min(horizon.end) {
-                if self.wait_for_next(horizon.end, world)? == Progress::Interrupted {
+                if self.wait_for_next(horizon.end)? == Progress::Interrupted {
                     return Ok(Stopped::Interrupted);
                 }
                 next = self.next_due();
@@ -154,9 +155,9 @@ impl Engine {
     }
 
     /// Returns once the next tick, or the end, is certain and its time on the wall has come.
-    fn wait_for_next(&mut self, end: SimTime, world: &mut World) -> SimResult<Progress> {
+    fn wait_for_next(&mut self, end: SimTime) -> SimResult<Progress> {
         loop {
-            self.admit_from_outside(end, world)?;
+            self.admit_from_outside(end)?;
             let (due, bound) = (self.next_due(), self.tasks.earliest_bound());
             let next = due.min(end);
             let is_certain = bound > next || bound == SimTime::NEVER;
@@ -171,21 +172,22 @@ impl Engine {
             }
             // A paced run looks up from waiting now and then, for input from outside.
             let through = if self.pacer.is_paced() { next.min(bound + ms(1)) } else { next };
-            if self.settle_tasks(through)? == Progress::Interrupted {
+            if self.settle_tasks(through) == Progress::Interrupted {
                 return Ok(Progress::Interrupted);
             }
         }
     }
 
-    fn admit_from_outside(&mut self, end: SimTime, world: &mut World) -> SimResult {
+    fn admit_from_outside(&mut self, end: SimTime) -> SimResult {
         let inputs = self.pacer.take_news(self.core.now)?;
         if inputs.is_empty() && !self.tasks.has_live_runs() {
             return Ok(());
         }
         let stamp =
             self.stamp_for(self.pacer.position(self.core.now).min(self.next_due()).min(end));
-        self.land_live_runs(stamp)?;
-        inputs.into_iter().try_for_each(|input| input.admit(stamp, self, world))
+        self.land_live_runs(stamp);
+        inputs.into_iter().for_each(|input| self.admit(input, stamp));
+        Ok(())
     }
 
     /// The time for something from outside. It is after now, so that the stamp alone says where

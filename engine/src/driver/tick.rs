@@ -40,7 +40,7 @@ impl Engine {
     }
 
     #[inline]
-    pub(super) fn move_to(&mut self, now: SimTime) {
+    pub fn move_to(&mut self, now: SimTime) {
         if now != self.core.now {
             (self.core.now, self.core.round) = (now, 1);
             self.core.bridge.set_now(now);
@@ -68,7 +68,7 @@ impl Engine {
             self.hand_out_cores(world)?;
             // A result with no latency belongs to this tick. If the wait is interrupted, the
             // next run takes it up at this instant.
-            let _ = self.settle_tasks(self.core.now)?;
+            let _ = self.settle_tasks(self.core.now);
         }
         self.core.round = self.core.round.saturating_add(1);
         Ok(())

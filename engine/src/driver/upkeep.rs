@@ -6,7 +6,6 @@ use bevy_ecs::prelude::*;
 
 use super::Engine;
 use crate::SimTime;
-use crate::job::Body;
 
 /// The chores cost as much as several firings, so they are shared among this many ticks.
 const TICKS_BETWEEN_CHORES: u32 = 64;
@@ -33,13 +32,7 @@ impl Engine {
     fn do_chores(&mut self, world: &mut World) {
         // Change ticks have 32 bits, and can wrap within a minute.
         if let Some(check) = world.check_change_ticks() {
-            for job in &mut self.roster.jobs {
-                if let Body::System { system, .. } = &mut job.body {
-                    system.check_change_tick(check);
-                }
-                job.details.spec.conditions.iter_mut().for_each(|c| c.check_change_tick(check));
-            }
-            self.tasks.check_change_ticks(check);
+            self.for_each_system(|system| system.check_change_tick(check));
             self.upkeep.cleared_at.check_tick(check);
         }
         if self.core.now < self.upkeep.clear_from {

@@ -7,8 +7,10 @@ use bevy_ecs::schedule::{BoxedCondition, InternedScheduleLabel, InternedSystemSe
 use bevy_ecs::system::BoxedSystem;
 use disqualified::ShortName;
 
+use crate::driver::Engine;
+use crate::error::SimResult;
 use crate::naming::type_name;
-use crate::{Mail, Rate, SimTime, Wake};
+use crate::{Mail, Rate, SimTime, Timer, Wake};
 
 /// The parts of a tick, in the order in which they run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -49,6 +51,7 @@ pub(crate) struct JobSpec {
     pub rate: Option<Rate>,
     pub first_at: Option<SimTime>,
     pub mail_triggers: Vec<(TypeId, String)>,
+    pub timer_kinds: Vec<fn(&mut Engine, &mut World) -> SimResult<usize>>,
     pub labels: Vec<InternedSystemSet>,
     pub before: Vec<InternedSystemSet>,
     pub after: Vec<InternedSystemSet>,
@@ -127,7 +130,8 @@ impl Job {
     }
 
     /// Also fires when [`Timer`](crate::Timer)s of this kind do.
-    pub fn on_timer<Kind: Send + Sync + 'static>(self) -> Self {
+    pub fn on_timer<Kind: Send + Sync + 'static>(mut self) -> Self {
+        self.spec.timer_kinds.push(Timer::<Kind>::enlist);
         self.on_mail::<Wake<Kind>>()
     }
 
@@ -157,7 +161,7 @@ pub trait IntoJob<Marker>: IntoSystem<(), (), Marker> {
 
     /// Fires when [`Timer`](crate::Timer)s of this kind do. Read them with [`Wakes`](crate::Wakes).
     fn on_timer<Kind: Send + Sync + 'static>(self) -> Job {
-        self.on_mail::<Wake<Kind>>()
+        Job::of_system(Box::new(IntoSystem::into_system(self))).on_timer::<Kind>()
     }
 }
 

@@ -4,6 +4,7 @@ use std::sync::atomic::AtomicU64;
 
 use bevy_ecs::prelude::*;
 
+use super::StreamCopy;
 use crate::Address;
 use crate::bridge::Bridge;
 use crate::driver::Core;
@@ -20,6 +21,7 @@ pub(crate) type Hookup<T> =
 pub(crate) struct Enlistment {
     pub address: Address,
     pub dt_nanos: Option<Arc<AtomicU64>>,
+    pub streams: Vec<Arc<StreamCopy>>,
     pub inboxes: Vec<(TypeId, Hookup<()>)>,
     pub outboxes: Vec<Hookup<Box<dyn Collection>>>,
     /// Whether a parameter can change the simulation without Bevy's access showing it.
@@ -33,8 +35,15 @@ impl Enlistment {
         world: &mut World,
         initialise: impl FnOnce(&mut World) -> T,
     ) -> (Self, T) {
-        let (inboxes, outboxes) = (Vec::new(), Vec::new());
-        world.insert_resource(Self { address, dt_nanos: None, inboxes, outboxes, acts: false });
+        let (streams, inboxes, outboxes) = Default::default();
+        world.insert_resource(Self {
+            address,
+            dt_nanos: None,
+            streams,
+            inboxes,
+            outboxes,
+            acts: false,
+        });
         let value = initialise(world);
         (world.remove_resource().expect("it was just inserted"), value)
     }

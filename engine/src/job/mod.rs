@@ -3,14 +3,19 @@
 mod conflicts;
 mod declare;
 mod enlistment;
+mod image;
 mod order;
 mod params;
 mod periodic;
 mod roster;
+mod stream;
 
 pub(crate) use declare::JobSpec;
 pub use declare::{IntoJob, Job, Phase, SystemBody, mount};
 pub(crate) use enlistment::{Acting, Enlistment};
+pub(crate) use image::{RosterImage, Ticked};
 pub(crate) use order::Order;
 pub use params::{JobTime, Stop};
 pub(crate) use roster::{Body, Declared, Roster};
+pub use stream::JobRandom;
+pub(crate) use stream::StreamCopy;

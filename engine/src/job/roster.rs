@@ -11,7 +11,7 @@ use foldhash::HashMap;
 
 use super::conflicts::{Footprint, check_pairs, check_recorders};
 use super::periodic::Periodic;
-use super::{Enlistment, JobSpec, Order, Phase, SystemBody};
+use super::{Enlistment, JobSpec, Order, Phase, StreamCopy, SystemBody};
 use crate::driver::{Engine, Ready};
 use crate::error::{ErrorKind, SimError, SimResult};
 use crate::mail::Collection;
@@ -41,7 +41,7 @@ pub(crate) struct Roster {
     pub is_stale: bool,
     pub mounted: Vec<InternedScheduleLabel>,
     arrivals: Vec<(JobSpec, Declared)>,
-    firings_of_removed: u64,
+    pub(super) firings_of_removed: u64,
 }
 
 /// What every firing touches. The rest is boxed, so that many jobs fit in the cache.
@@ -60,8 +60,9 @@ pub(crate) struct Details {
     pub spec: JobSpec,
     pub address: Address,
     pub group: Option<usize>,
-    cadence: Option<Cadence>,
-    access: SystemAccess,
+    pub streams: Vec<Arc<StreamCopy>>,
+    pub(super) cadence: Option<Cadence>,
+    pub access: SystemAccess,
     acts: bool,
 }
 
@@ -76,7 +77,7 @@ impl Roster {
     }
 
     /// Takes the cadences back from their groups, which are made anew before the next run.
-    fn unsettle(&mut self) {
+    pub(super) fn unsettle(&mut self) {
         self.is_stale = true;
         for job in &mut self.jobs {
             if let Some(group) = job.details.group.take() {
@@ -195,6 +196,7 @@ impl Engine {
         let (body, access) = initialised?;
         check_triggers(&spec, &body, &needs)?;
 
+        spec.timer_kinds.iter().try_for_each(|enlist| enlist(self, world).map(drop))?;
         for (_, hook_up) in needs.inboxes {
             hook_up(&mut self.post, &self.core, world)?;
         }
@@ -211,7 +213,15 @@ impl Engine {
             has_conditions: !spec.conditions.is_empty(),
             may_exit: access.to_filtered_access_set().combined_access().has_write(exit),
             outboxes,
-            details: Box::new(Details { spec, address, group: None, cadence, access, acts }),
+            details: Box::new(Details {
+                spec,
+                address,
+                group: None,
+                streams: needs.streams,
+                cadence,
+                access,
+                acts,
+            }),
         })
     }
 }

@@ -7,6 +7,7 @@ use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
 
 use super::delivery::Reader;
+use super::image::ChannelState;
 use super::office::{Desk, Export, Ranks};
 use super::outbox::Draft;
 use super::{Address, Envelope, Fate, InFlight, Mail, ScriptMail};
@@ -14,7 +15,7 @@ use crate::agent::Directory;
 use crate::driver::Core;
 use crate::error::{ErrorKind, SimError, SimResult};
 use crate::naming::type_name;
-use crate::state::Tally;
+use crate::state::{decode, encode};
 use crate::time::{Event, Stage};
 use crate::{AgentId, Observation, Phase, SiteId};
 
@@ -48,7 +49,7 @@ pub(super) struct Channel<M: Mail> {
     pub scripts: Option<ScriptMail<M>>,
     /// Due now, and not yet handed to the readers.
     pub arrived: Vec<(Envelope, M)>,
-    in_flight: QueryState<&'static mut InFlight<M>>,
+    pub in_flight: QueryState<&'static mut InFlight<M>>,
 }
 
 impl Header {
@@ -109,16 +110,17 @@ impl<M: Mail> Channel<M> {
     ) -> SimResult {
         let directory = world.resource_mut::<Directory>().into_inner();
         for Draft { envelope, .. } in drafts.iter_mut() {
-            let living = envelope.from.agent().and_then(|agent| directory.next_mail_number(agent));
-            envelope.number = match living {
-                Some(number) => number,
-                None if envelope.from.site() == Some(core.site) => desk.next_number(envelope.from),
+            let sent = match envelope.from.agent().and_then(|agent| directory.mail_sent(agent)) {
+                Some(sent) => sent,
+                None if envelope.from.site() == Some(core.site) => desk.mail_sent(envelope.from),
                 None => {
                     let error =
                         self.header.error(envelope, "has a sender that is not at this site");
                     return Err(error.help("send in the name of a local agent"));
                 }
             };
+            *sent += 1;
+            envelope.number = *sent;
             envelope.sent = core.now;
             envelope.due = core.now;
         }
@@ -191,7 +193,7 @@ impl<M: Mail> Channel<M> {
         };
         let bytes = match extras.bytes {
             Some(bytes) => bytes,
-            None if link.has_bandwidth() => self.encode(envelope, body)?.len() as u64,
+            None if link.has_bandwidth() => encode(body)?.len() as u64,
             None => 0,
         };
         if link.transmit(envelope, bytes, core, world) {
@@ -229,29 +231,17 @@ impl<M: Mail> Channel<M> {
                     settings.lookahead
                 )));
             }
-            let (kind, bytes) = (self.header.name.clone(), self.encode(envelope, body)?);
+            let (kind, bytes) = (self.header.name.clone(), encode(body)?);
             let is_counted = self.header.traffic == Traffic::Mail;
             desk.counts.open((is_counted && is_for_here).into());
             desk.exports.push(Export { site, kind, is_counted, envelope: *envelope, bytes });
         }
         Ok(is_for_here)
     }
-
-    fn encode(&self, envelope: &Envelope, body: &M) -> SimResult<Vec<u8>> {
-        postcard::to_stdvec(body)
-            .map_err(|fault| self.header.error(envelope, format!("cannot be encoded: {fault}")))
-    }
-
-    fn decode(&self, export: &Export) -> SimResult<M> {
-        postcard::from_bytes(&export.bytes).map_err(|fault| {
-            let error = self.header.error(&export.envelope, format!("cannot be decoded: {fault}"));
-            error.help("mail between sites cannot use serde's `untagged`, `tag` or `flatten`")
-        })
-    }
 }
 
 /// A channel, with its type forgotten.
-pub(super) trait AnyChannel: Any + Send {
+pub(super) trait AnyChannel: ChannelState + Any + Send {
     fn header(&self) -> &Header;
     fn header_mut(&mut self) -> &mut Header;
     /// Takes the due mail out of its entities.
@@ -270,8 +260,6 @@ pub(super) trait AnyChannel: Any + Send {
     fn remove_readers(&mut self, job: Address);
     fn forget_script(&mut self, agent: AgentId);
     fn despawn_spent(&mut self, world: &mut World);
-    fn tally(&mut self, tally: &mut Tally, core: &Core, world: &World) -> SimResult;
-    fn show_in_flight(&mut self, imports: &[&Export], core: &mut Core, world: &World) -> SimResult;
 }
 
 impl<M: Mail> AnyChannel for Channel<M> {
@@ -298,7 +286,7 @@ impl<M: Mail> AnyChannel for Channel<M> {
     }
 
     fn land_import(&mut self, import: &Export) -> SimResult {
-        self.arrived.push((import.envelope, self.decode(import)?));
+        self.arrived.push((import.envelope, decode(&import.bytes)?));
         Ok(())
     }
 
@@ -346,33 +334,5 @@ impl<M: Mail> AnyChannel for Channel<M> {
     fn despawn_spent(&mut self, world: &mut World) {
         // Mail that the program has already despawned needs nothing more.
         self.header.spent.drain(..).for_each(|entity| _ = world.try_despawn(entity));
-    }
-
-    fn tally(&mut self, tally: &mut Tally, core: &Core, world: &World) -> SimResult {
-        let mut add = |holder: Address, envelope: &Envelope, body: &M| {
-            // A recorder's tick can shift the round, which changes nothing else.
-            tally.add(&self.header.name, &(holder, Envelope { round: 0, ..*envelope }, body))
-        };
-        self.in_flight
-            .iter(world)
-            .try_for_each(|mail| add(Address::EVERYONE, &mail.envelope, mail))?;
-        for reader in self.readers.iter().filter(|r| core.order.phase(r.rank) != Phase::Record) {
-            reader.unread.lock().iter().try_for_each(|it| add(reader.job, &it.envelope, it))?;
-        }
-        let Some(scripts) = &self.scripts else { return Ok(()) };
-        scripts.lock().values().flatten().try_for_each(|it| add(it.recipient, &it.envelope, it))
-    }
-
-    fn show_in_flight(&mut self, imports: &[&Export], core: &mut Core, world: &World) -> SimResult {
-        let local = self.in_flight.iter(world).map(|mail| (mail.envelope, M::clone(mail)));
-        let mut mail: Vec<_> = local.collect();
-        for import in imports.iter().filter(|import| import.kind == self.header.name) {
-            mail.push((import.envelope, self.decode(import)?));
-        }
-        mail.sort_by_key(|(envelope, _)| envelope.reading_order());
-        let (kind, fate) = (&self.header.name, Fate::InFlight);
-        mail.iter().try_for_each(|(envelope, body)| {
-            core.observe(&Observation::Mail { kind, envelope, recipient: envelope.to, fate, body })
-        })
     }
 }

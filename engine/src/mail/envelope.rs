@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Address, LinkId, Mail};
 use crate::bridge::Bridge;
-use crate::{AgentId, SimTime};
+use crate::{AgentId, SimAccess, SimTime};
 
 /// Identifies a message: its sender, and the sender's own count from 1.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
@@ -115,15 +115,26 @@ impl Envelope {
 }
 
 /// A delivered message. It dereferences to its body.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Letter<M> {
     pub(crate) envelope: Envelope,
     pub(crate) recipient: Address,
+    #[serde(skip, default = "no_entity")]
     pub(crate) entity: Entity,
     pub(crate) body: M,
 }
 
+fn no_entity() -> Entity {
+    Entity::PLACEHOLDER
+}
+
 impl<M> Letter<M> {
+    /// Gives a decoded letter its recipient's entity.
+    pub(crate) fn addressed_in(self, world: &World) -> Self {
+        let entity = self.agent().and_then(|agent| world.agent_entity(agent));
+        Self { entity: entity.unwrap_or_else(no_entity), ..self }
+    }
+
     /// Who sent it.
     #[inline]
     pub fn sender(&self) -> Address {

@@ -1,6 +1,7 @@
 //! Links: what a network does to the mail that it carries.
 
 use std::any::TypeId;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::num::NonZeroU32;
 use std::ops::Range;
@@ -17,6 +18,7 @@ use crate::driver::Core;
 use crate::error::{SimError, SimResult};
 use crate::job::Acting;
 use crate::naming::{key_of, type_name};
+use crate::state::lacking;
 use crate::time::nanos;
 use crate::{AgentId, Random, SimTime};
 
@@ -205,6 +207,14 @@ pub(crate) struct Network {
     for_all: Option<LinkId>,
 }
 
+/// What each link remembers, in a fixed order.
+#[derive(Serialize, Deserialize)]
+pub(super) struct NetworkImage(
+    BTreeMap<String, (bool, Horizon<Address>, Horizon<(Address, Address)>)>,
+);
+
+type Horizon<K> = BTreeMap<K, SimTime>;
+
 /// A link in use.
 pub(super) struct Line {
     link: Link,
@@ -243,6 +253,26 @@ impl Network {
             .map(|old| (old.busy_until, old.last_arrivals))
             .unwrap_or_default();
         self.lines.insert(id, Line { link, is_cut: false, busy_until, last_arrivals });
+        Ok(())
+    }
+
+    pub(super) fn image(&self, now: SimTime) -> NetworkImage {
+        let line = |it: &Line| {
+            (
+                it.link.name.clone(),
+                (it.is_cut, it.busy_until.after(now), it.last_arrivals.after(now)),
+            )
+        };
+        NetworkImage(self.lines.values().map(line).collect())
+    }
+
+    pub(super) fn restore(&mut self, image: NetworkImage) -> SimResult {
+        for (name, (is_cut, busy_until, last_arrivals)) in image.0 {
+            let line = self.get_mut(LinkId::named(&name)).ok_or_else(|| lacking("link", &name))?;
+            line.is_cut = is_cut;
+            line.busy_until.times = busy_until.into_iter().collect();
+            line.last_arrivals.times = last_arrivals.into_iter().collect();
+        }
         Ok(())
     }
 
@@ -286,7 +316,7 @@ impl Network {
 /// The draws for one message, which no other sender's traffic can shift.
 fn luck(envelope: &Envelope, recipient: Address, core: &Core) -> Random {
     let path = [key_of("link"), envelope.from.to_bits(), envelope.number, recipient.to_bits()];
-    Random::derive(core.bridge.settings.seed, path)
+    Random::derive(core.bridge.seed(), path)
 }
 
 impl Line {
@@ -356,7 +386,15 @@ impl<K> Default for Horizons<K> {
     }
 }
 
-impl<K: std::hash::Hash + Eq> Horizons<K> {
+impl<K: std::hash::Hash + Ord + Copy> Horizons<K> {
+    fn after(&self, now: SimTime) -> Horizon<K> {
+        self.times
+            .iter()
+            .filter(|(_, time)| **time > now)
+            .map(|(&key, &time)| (key, time))
+            .collect()
+    }
+
     fn at_least(&mut self, key: K, now: SimTime) -> &mut SimTime {
         if self.times.len() >= self.prune_at {
             self.times.retain(|_, time| *time > now);

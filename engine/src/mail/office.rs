@@ -19,9 +19,8 @@ use super::{Address, Drafts, Envelope, Fate, Mail, MailCounts, Matcher, ScriptMa
 use crate::driver::Core;
 use crate::error::{ErrorKind, SimError, SimResult};
 use crate::job::JobSpec;
-use crate::state::Tally;
 use crate::time::{Event, Stage};
-use crate::{AgentId, SiteId};
+use crate::{AgentId, SimTime, SiteId};
 
 /// The most mail that may be in flight at a site, or unread in one inbox: a few gigabytes.
 pub(super) const MAX_WAITING_MAIL: usize = 20_000_000;
@@ -35,12 +34,12 @@ pub(super) type Ranks<'a> = HashMap<Address, (usize, &'a JobSpec)>;
 #[derive(Default)]
 pub(crate) struct PostOffice {
     pub desk: Desk,
-    channels: Vec<Box<dyn AnyChannel>>,
+    pub(super) channels: Vec<Box<dyn AnyChannel>>,
     by_type: HashMap<TypeId, usize>,
     by_name: HashMap<Arc<str>, usize>,
     /// The channels that have mail to hand out.
     arrivals: Vec<usize>,
-    imports: Slab<Export>,
+    pub(super) imports: Slab<Export>,
 }
 
 #[derive(Default)]
@@ -54,12 +53,11 @@ pub(crate) struct Desk {
     pub(super) holding: Vec<usize>,
     pub(super) endings: Vec<Ending>,
     bounces: Vec<Envelope>,
-    job_numbers: HashMap<Address, u64>,
-    posthumous: u64,
+    pub(super) mail_sent: HashMap<Address, u64>,
 }
 
-/// A message between sites.
-#[derive(Serialize, Deserialize)]
+/// A message between sites, or from outside.
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Export {
     pub site: SiteId,
     pub(super) kind: Arc<str>,
@@ -68,16 +66,19 @@ pub(crate) struct Export {
     pub(super) bytes: Vec<u8>,
 }
 
+impl Export {
+    pub(super) fn is_from_outside(&self) -> bool {
+        self.envelope.from == Address::outside(self.site)
+    }
+}
+
 impl Desk {
-    /// The next number of a sender that is no living agent.
-    pub(super) fn next_number(&mut self, sender: Address) -> u64 {
-        if sender.agent().is_some() {
-            self.posthumous += 1;
-            return POSTHUMOUS_NUMBERS + self.posthumous;
+    /// The count of messages of a sender that is no living agent. The dead share one.
+    pub(super) fn mail_sent(&mut self, sender: Address) -> &mut u64 {
+        match sender.agent() {
+            Some(_) => self.mail_sent.entry(Address::EVERYONE).or_insert(POSTHUMOUS_NUMBERS),
+            None => self.mail_sent.entry(sender).or_default(),
         }
-        let count = self.job_numbers.entry(sender).or_default();
-        *count += 1;
-        *count
     }
 
     /// Tells the sender of a request that it was undeliverable.
@@ -92,6 +93,14 @@ impl Desk {
 impl PostOffice {
     pub fn find<M: Mail>(&self) -> Option<usize> {
         self.by_type.get(&TypeId::of::<M>()).copied()
+    }
+
+    pub fn find_by_name(&self, name: &str) -> Option<usize> {
+        self.by_name.get(name).copied()
+    }
+
+    pub fn name_of(&self, channel: usize) -> &str {
+        &self.channels[channel].header().name
     }
 
     /// The channel of a type. It carries notices from the first call that says so.
@@ -359,9 +368,27 @@ impl PostOffice {
         core.agenda.schedule(due, Event::new(Stage::Import, self.imports.insert(import), 0));
     }
 
+    /// Takes mail from outside. Until it is due it counts for nothing, since a replay knows of it
+    /// sooner than the run that it repeats.
+    pub fn admit(
+        &mut self,
+        due: SimTime,
+        to: Address,
+        kind: &str,
+        bytes: Vec<u8>,
+        core: &mut Core,
+    ) {
+        let (site, from) = (core.site, Address::outside(core.site));
+        let sent = self.desk.mail_sent(from);
+        *sent += 1;
+        let envelope = Envelope { number: *sent, sent: due, due, ..Envelope::new(from, to) };
+        self.import(Export { site, kind: kind.into(), is_counted: false, envelope, bytes }, core);
+    }
+
     fn land_import(&mut self, slot: usize) -> SimResult {
         let import = self.imports.remove(slot);
         let Envelope { from, to, .. } = import.envelope;
+        self.desk.counts.open(import.is_from_outside().into());
         match self.by_name.get(&import.kind) {
             Some(&index) => {
                 self.note_arrival(index);
@@ -378,19 +405,6 @@ impl PostOffice {
                     .help(format!("add a job with an `Inbox<{name}>` at the recipient's site")))
             }
         }
-    }
-
-    /// Adds the mail that is in flight or unread to a digest.
-    pub fn tally(&mut self, tally: &mut Tally, core: &Core, world: &World) -> SimResult {
-        self.channels.iter_mut().try_for_each(|channel| channel.tally(tally, core, world))?;
-        self.imports.iter().try_for_each(|(_, import)| tally.add("import", import))
-    }
-
-    pub fn show_in_flight(&mut self, core: &mut Core, world: &World) -> SimResult {
-        let imports: Vec<_> = self.imports.iter().map(|(_, import)| import).collect();
-        let mut counted =
-            self.channels.iter_mut().filter(|it| it.header().traffic == Traffic::Mail);
-        counted.try_for_each(|channel| channel.show_in_flight(&imports, core, world))
     }
 }
 

@@ -12,7 +12,9 @@ use slab::Slab;
 use super::{Address, Envelope, Mail, MailId, PostOffice, Traffic};
 use crate::SimTime;
 use crate::driver::Core;
-use crate::error::SimResult;
+use crate::error::{SimError, SimResult};
+use crate::naming::type_name;
+use crate::state::{decode, encode, lacking};
 use crate::time::{Event, Stage};
 
 /// How a request ended. Its sender gets one for each [`ask`](crate::Sender::ask), as mail from
@@ -43,6 +45,8 @@ pub(super) struct UndeliverableRequest;
 /// Whoever waits for a request to end.
 pub(crate) trait Asker: Send + Sync {
     fn reply_type(&self) -> TypeId;
+    /// The name of its answer's type, and the encoded request.
+    fn image(&self) -> SimResult<(String, Vec<u8>)>;
     fn open_channels(&self, post: &mut PostOffice, core: &Core, world: &mut World) -> SimResult;
     fn answer(
         self: Box<Self>,
@@ -67,6 +71,10 @@ impl<Request, Reply> JobAsker<Request, Reply> {
 impl<Request: Mail, Reply: Mail> Asker for JobAsker<Request, Reply> {
     fn reply_type(&self) -> TypeId {
         TypeId::of::<Reply>()
+    }
+
+    fn image(&self) -> SimResult<(String, Vec<u8>)> {
+        Ok((type_name::<Answer<Request, Reply>>(), encode(&self.request)?))
     }
 
     fn open_channels(&self, post: &mut PostOffice, core: &Core, world: &mut World) -> SimResult {
@@ -102,6 +110,17 @@ pub(super) struct Ending {
 pub(super) struct Requests {
     open: Slab<Open>,
     slots: HashMap<MailId, usize>,
+    /// How to bring back the open requests of a snapshot, by the name of their answer's type.
+    kinds: HashMap<String, fn(&[u8]) -> SimResult<Box<dyn Asker>>>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) struct RequestImage {
+    id: MailId,
+    asked: Address,
+    timeout: SimTime,
+    kind: String,
+    request: Vec<u8>,
 }
 
 struct Open {
@@ -123,8 +142,13 @@ impl Requests {
         timeout: Duration,
         core: &mut Core,
     ) {
-        let (id, timeout) = (request.id(), core.grid.round_up(core.now + timeout));
-        let slot = self.open.insert(Open { id, asked: request.to, timeout, asker });
+        let timeout = core.grid.round_up(core.now + timeout);
+        self.insert(Open { id: request.id(), asked: request.to, timeout, asker }, core);
+    }
+
+    fn insert(&mut self, request: Open, core: &mut Core) {
+        let (id, timeout) = (request.id, request.timeout);
+        let slot = self.open.insert(request);
         self.slots.insert(id, slot);
         core.agenda.schedule(timeout, Event::new(Stage::Timeout, slot, 0));
     }
@@ -147,5 +171,47 @@ impl Requests {
         let envelope =
             Envelope { to: id.sender, replies_to: id.number, ..Envelope::notice(asked, 0, now) };
         Ending { asker, envelope, reply: Err(NoReply::Timeout) }
+    }
+}
+
+impl PostOffice {
+    pub fn register_request<Request: Mail, Reply: Mail>(&mut self) {
+        self.desk.requests.kinds.insert(type_name::<Answer<Request, Reply>>(), |request| {
+            Ok(Box::new(JobAsker::<Request, Reply>::new(decode(request)?)))
+        });
+    }
+
+    pub(super) fn requests_image(&self) -> SimResult<Vec<RequestImage>> {
+        let mut open: Vec<_> = self.desk.requests.open.iter().map(|(_, request)| request).collect();
+        open.sort_unstable_by_key(|request| request.id);
+        let image = |&Open { id, asked, timeout, ref asker }| {
+            let (kind, request) = asker.image()?;
+            if self.desk.requests.kinds.contains_key(&kind) {
+                return Ok(RequestImage { id, asked, timeout, kind, request });
+            }
+            let types = kind.trim_start_matches("Answer");
+            Err(SimError::setup(format!("a request is open whose `{kind}` is not registered"))
+                .help(format!("add `app.register_request::{types}()`")))
+        };
+        open.into_iter().map(image).collect()
+    }
+
+    pub(super) fn restore_requests(
+        &mut self,
+        open: Vec<RequestImage>,
+        core: &mut Core,
+        world: &mut World,
+    ) -> SimResult {
+        self.desk.requests.open.clear();
+        self.desk.requests.slots.clear();
+        for RequestImage { id, asked, timeout, kind, request } in open {
+            let asker =
+                self.desk.requests.kinds.get(&kind).ok_or_else(|| lacking("request", &kind))?(
+                    &request,
+                )?;
+            asker.open_channels(self, core, world)?;
+            self.desk.requests.insert(Open { id, asked, timeout, asker }, core);
+        }
+        Ok(())
     }
 }

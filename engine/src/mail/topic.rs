@@ -2,6 +2,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
+use serde::{Deserialize, Serialize};
 
 use super::{Address, Topic};
 use crate::agent::Directory;
@@ -45,13 +46,14 @@ impl Bridge {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Subscriptions {
     topics: BTreeMap<Address, Subscribers>,
 }
 
+#[derive(Clone, Serialize, Deserialize)]
 struct Subscribers {
-    topic: Topic,
+    name: String,
     agents: BTreeSet<AgentId>,
 }
 
@@ -67,8 +69,10 @@ impl Subscriptions {
         if !self.topics.contains_key(&address) {
             core.observe(&Observation::Named { address, name: &topic.to_string() })?;
         }
-        let list =
-            self.topics.entry(address).or_insert(Subscribers { topic, agents: BTreeSet::new() });
+        let list = self
+            .topics
+            .entry(address)
+            .or_insert_with(|| Subscribers { name: topic.to_string(), agents: BTreeSet::new() });
         if directory.entity(agent).is_some() {
             list.agents.insert(agent);
         }
@@ -82,7 +86,7 @@ impl Subscriptions {
         list.agents.iter().copied().collect()
     }
 
-    pub fn topics(&self) -> impl Iterator<Item = Topic> {
-        self.topics.values().map(|list| list.topic)
+    pub fn topics(&self) -> impl Iterator<Item = (Address, &str)> {
+        self.topics.iter().map(|(&address, list)| (address, &*list.name))
     }
 }

@@ -2,16 +2,13 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::Duration;
 
-use bevy_ecs::prelude::*;
 use flume::{Receiver, Sender};
 use parking_lot::Mutex;
 
 use super::Pace;
-use crate::driver::Engine;
-use crate::error::SimResult;
-use crate::mail::Drafts;
 use crate::naming::type_name;
-use crate::{Address, AgentId, Mail, Observation, SimTime};
+use crate::state::encode;
+use crate::{Address, AgentId, Mail, SimError, SimTime};
 
 /// The most input that may wait for the simulation to take it.
 const MAX_WAITING_INPUT: usize = 1 << 20;
@@ -72,7 +69,7 @@ pub enum Activity {
 }
 
 /// Why input was not taken.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum InputError {
     /// The simulation has been dropped.
     #[error("the simulation no longer exists")]
@@ -80,18 +77,16 @@ pub enum InputError {
     /// Too much input already waits.
     #[error("{MAX_WAITING_INPUT} inputs already wait; let the simulation run, or send fewer")]
     Full,
+    /// The mail cannot be encoded for a journal.
+    #[error(transparent)]
+    Unencodable(SimError),
 }
 
 /// Mail from outside, which has no time yet.
 pub(crate) struct Input {
     pub to: Address,
-    post: Box<dyn FnOnce(SimTime, &mut Engine, &mut World) -> SimResult + Send>,
-}
-
-impl Input {
-    pub fn admit(self, stamp: SimTime, engine: &mut Engine, world: &mut World) -> SimResult {
-        (self.post)(stamp, engine, world)
-    }
+    pub kind: String,
+    pub body: Vec<u8>,
 }
 
 impl Control {
@@ -149,20 +144,14 @@ impl Control {
     /// Sends mail into the simulation, to an agent, a topic or [`Address::EVERYONE`].
     ///
     /// It is due at the virtual time that the wall clock has reached, or just after the current
-    /// tick if the run is flat out or behind. Watchers are told of it, for their journals.
+    /// tick if the run is flat out or behind. It takes no link, and is journaled.
     pub fn send<M: Mail>(&self, to: impl Into<Address>, mail: M) -> Result<(), InputError> {
         if self.0.is_closed.load(Ordering::Relaxed) {
             return Err(InputError::Gone);
         }
-        let to = to.into();
-        let post = Box::new(move |due, engine: &mut Engine, world: &mut World| {
-            let Engine { core, post, .. } = engine;
-            core.observe(&Observation::Input { kind: &type_name::<M>(), to, due, body: &mail })?;
-            let mut drafts = Drafts::new(Address::outside(core.site));
-            drafts.send(to, mail).after(due - core.now);
-            drafts.post(post, core, world)
-        });
-        self.0.inputs.0.try_send(Input { to, post }).map_err(|_| InputError::Full)?;
+        let body = encode(&mail).map_err(InputError::Unencodable)?;
+        let input = Input { to: to.into(), kind: type_name::<M>(), body };
+        self.0.inputs.0.try_send(input).map_err(|_| InputError::Full)?;
         self.announce();
         Ok(())
     }

@@ -64,6 +64,8 @@ pub(crate) enum Gate {
 pub(crate) struct Pacer {
     pub control: Control,
     pub lateness_us: Histogram,
+    /// Whether the next run continues the last, with no new start on the wall clock.
+    pub keeps_aim: bool,
     clock: Arc<dyn WallClock>,
     orders: Orders,
     /// A time on the wall, and the virtual time that belongs to it.
@@ -86,6 +88,7 @@ impl Pacer {
         Self {
             control,
             lateness_us: Histogram::default(),
+            keeps_aim: false,
             clock: plugin.clock.clone(),
             orders: Orders::default(),
             anchor: (Duration::ZERO, SimTime::ZERO),
@@ -114,7 +117,9 @@ impl Pacer {
     }
 
     pub fn begin(&mut self, now: SimTime) {
-        (self.anchor, self.target, self.was_waiting) = ((self.clock.now(), now), now, false);
+        if !std::mem::take(&mut self.keeps_aim) {
+            (self.anchor, self.target, self.was_waiting) = ((self.clock.now(), now), now, false);
+        }
         self.control.set_activity(Activity::Running);
     }
 

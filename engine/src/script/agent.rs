@@ -256,6 +256,10 @@ impl<Reply: Mail> Asker for ScriptAsker<Reply> {
         TypeId::of::<Reply>()
     }
 
+    fn image(&self) -> SimResult<(String, Vec<u8>)> {
+        Err(super::unsaveable(self.agent))
+    }
+
     fn open_channels(&self, post: &mut PostOffice, core: &Core, world: &mut World) -> SimResult {
         post.open::<Reply>(Traffic::Mail, core, world).map(drop)
     }

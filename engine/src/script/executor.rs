@@ -112,6 +112,15 @@ impl Scripts {
     pub fn len(&self) -> usize {
         self.cast.len()
     }
+
+    pub fn check_none(&self) -> SimResult {
+        self.cast.keys().min().map_or(Ok(()), |&agent| Err(unsaveable(agent)))
+    }
+}
+
+pub(super) fn unsaveable(agent: AgentId) -> SimError {
+    SimError::setup(format!("agent {agent} has a script, whose stack cannot be saved"))
+        .help("a model with scripts resumes by replay, so it must not declare its state registered")
 }
 
 impl Engine {
@@ -161,6 +170,11 @@ impl Engine {
         if script.as_mut().poll(&mut Context::from_waker(Waker::noop())).is_ready() {
             self.end_script(agent);
         }
+    }
+
+    pub(crate) fn end_all_scripts(&mut self) {
+        self.scripts.newcomers.clear();
+        self.scripts.cast.drain().for_each(|(agent, _)| self.post.forget_script(agent));
     }
 
     fn end_script(&mut self, agent: AgentId) {

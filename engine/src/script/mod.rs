@@ -6,3 +6,4 @@ mod executor;
 pub use agent::{Agent, Ask};
 pub use executor::Script;
 pub(crate) use executor::Scripts;
+use executor::unsaveable;

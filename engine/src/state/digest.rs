@@ -1,19 +1,14 @@
-use std::any::TypeId;
-use std::collections::BTreeMap;
 use std::fmt;
 
-use bevy_ecs::component::ComponentId;
 use bevy_ecs::entity_disabling::Disabled;
 use bevy_ecs::prelude::*;
-use bevy_ecs::query::Access;
-use bevy_ecs::system::BoxedSystem;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128;
 
+use super::image::unencodable;
 use crate::driver::Engine;
-use crate::error::{SimError, SimResult};
-use crate::naming::type_name;
-use crate::{AgentId, Metric};
+use crate::error::SimResult;
+use crate::{Address, AgentId};
 
 /// A fingerprint of a simulation: its time, its living agents, its registered state, and the mail
 /// in flight or unread. Threads, pacing and watchers do not affect it.
@@ -39,72 +34,63 @@ impl fmt::Debug for Digest {
     }
 }
 
-/// A sum of hashes, so that the order in which things are stored does not matter.
-#[derive(Default)]
-pub(crate) struct Tally {
-    sum: u128,
-    buffer: Vec<u8>,
+/// One piece of the state that a digest covers.
+pub struct Fact<'a> {
+    /// The agent that has it, or for mail its recipient or reader. A resource has none.
+    pub holder: Option<Address>,
+    /// The name of its type, and for mail, whether it is in flight or unread.
+    pub name: &'a str,
+    /// Its value.
+    pub value: &'a dyn erased_serde::Serialize,
 }
 
-impl Tally {
-    pub fn add(&mut self, name: &str, value: &impl Serialize) -> SimResult {
-        self.buffer.clear();
-        postcard::to_io(&(name, value), &mut self.buffer).map_err(|fault| {
-            SimError::setup(format!("`{name}` cannot be encoded for the digest: {fault}"))
-                .help("avoid serde's `flatten`, and sequences of unknown length")
-        })?;
-        self.sum = self.sum.wrapping_add(xxh3_128(&self.buffer));
+/// What takes the state piece by piece.
+pub(crate) enum Tally<'a> {
+    /// A sum of hashes, so that the order in which things are stored does not matter.
+    Sum {
+        sum: u128,
+        buffer: Vec<u8>,
+    },
+    Shown(&'a mut dyn FnMut(Fact)),
+}
+
+impl Tally<'_> {
+    pub fn add(
+        &mut self,
+        holder: Option<Address>,
+        name: &str,
+        value: &impl Serialize,
+    ) -> SimResult {
+        match self {
+            Self::Shown(show) => show(Fact { holder, name, value }),
+            Self::Sum { sum, buffer } => {
+                buffer.clear();
+                postcard::to_io(&(holder, name, value), &mut *buffer)
+                    .map_err(|it| unencodable(name, it))?;
+                *sum = sum.wrapping_add(xxh3_128(buffer));
+            }
+        }
         Ok(())
     }
 }
 
-/// What has been declared as the simulation's state, and as figures to read off it.
-#[derive(Default)]
-pub(crate) struct State {
-    registered: BTreeMap<String, Registered>,
-    pub readings: Vec<(String, BoxedSystem<(), Option<Metric>>)>,
-}
-
-struct Registered {
-    type_id: TypeId,
-    component: ComponentId,
-    tally: fn(&str, &mut Tally, &mut World) -> SimResult,
-}
-
-impl State {
-    pub fn register<T: Component + Serialize>(&mut self, world: &mut World) -> SimResult {
-        let (name, type_id) = (type_name::<T>(), TypeId::of::<T>());
-        let entry =
-            Registered { type_id, component: world.register_component::<T>(), tally: tally::<T> };
-        if self.registered.entry(name.clone()).or_insert(entry).type_id == type_id {
-            return Ok(());
-        }
-        Err(SimError::setup(format!("two registered types are named `{name}`"))
-            .help("rename one: the name identifies the type in digests"))
-    }
-
-    pub fn registered(&self) -> Access {
-        let mut access = Access::new();
-        self.registered.values().for_each(|entry| access.add_read(entry.component));
-        access
-    }
-}
-
-/// A resource is a component of an entity of its own, so this serves both.
-fn tally<T: Component + Serialize>(name: &str, tally: &mut Tally, world: &mut World) -> SimResult {
-    let mut holders = world.query_filtered::<(Option<&AgentId>, &T), Allow<Disabled>>();
-    holders.iter(world).try_for_each(|holder| tally.add(name, &holder))
-}
-
 impl Engine {
     pub(crate) fn digest(&mut self, world: &mut World) -> SimResult<Digest> {
-        let mut total = Tally::default();
-        total.add("now", &self.core.now)?;
-        tally::<AgentId>("agent", &mut total, world)?;
-        for (name, entry) in &self.state.registered {
-            (entry.tally)(name, &mut total, world)?;
+        let mut tally = Tally::Sum { sum: 0, buffer: Vec::new() };
+        self.tally(&mut tally, world)?;
+        let Tally::Sum { sum, .. } = tally else { unreachable!("it was made a sum") };
+        Ok(Digest(sum))
+    }
+
+    pub(crate) fn tally(&mut self, tally: &mut Tally, world: &mut World) -> SimResult {
+        tally.add(None, "the time", &self.core.now)?;
+        let mut agents = world.query_filtered::<&AgentId, Allow<Disabled>>();
+        agents
+            .iter(world)
+            .try_for_each(|agent| tally.add(Some(agent.into()), "being alive", &true))?;
+        for (name, kind) in self.state.kinds.iter().filter(|(_, kind)| kind.is_digested) {
+            (kind.tally)(name, tally, world)?;
         }
-        self.post.tally(&mut total, &self.core, world)?;
-        Ok(Digest(total.sum))
+        self.post.tally(tally, &self.core, world)
     }
 }

@@ -1,14 +1,22 @@
-//! What a simulation shows of itself: registered state, its digest, metrics, and a summary.
+//! What a simulation shows of itself: registered state, its digest and its image, its journal,
+//! metrics, and a summary.
 
 mod digest;
 mod histogram;
+mod image;
+mod journal;
 mod metrics;
+mod registry;
 mod summary;
 mod watcher;
+mod world_image;
 
-pub use digest::Digest;
-pub(crate) use digest::{State, Tally};
+pub(crate) use digest::Tally;
+pub use digest::{Digest, Fact};
 pub use histogram::Histogram;
+pub(crate) use image::{SiteImage, decode, encode, lacking};
+pub use journal::JournalEntry;
 pub use metrics::{Metric, Metrics};
+pub(crate) use registry::State;
 pub use summary::{Counts, Pending, Summary};
 pub use watcher::{Observation, Watcher};

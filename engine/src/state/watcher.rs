@@ -1,5 +1,3 @@
-use std::time::Duration;
-
 use bevy_ecs::prelude::*;
 
 use crate::agent::Directory;
@@ -8,7 +6,7 @@ use crate::error::SimResult;
 use crate::{Address, AgentId, AgentName, Envelope, Fate, SimError, SimTime};
 
 /// Follows a site from outside its world, so that it cannot affect the result. This is where
-/// logs and journals attach. A closure with the arguments of `observe` is one.
+/// logs attach. A closure with the arguments of `observe` is one.
 pub trait Watcher: Send + 'static {
     /// Takes note of something that has happened. An error ends the run.
     fn observe(&mut self, now: SimTime, observation: &Observation) -> Result<(), SimError>;
@@ -22,8 +20,6 @@ impl<F: FnMut(SimTime, &Observation) + Send + 'static> Watcher for F {
 }
 
 /// Something that a [`Watcher`] is told.
-///
-/// `Input` and `Latency` are the entries of a *journal*: all that a run takes from its host.
 #[non_exhaustive]
 pub enum Observation<'a> {
     /// An agent was spawned, or already lived when the watcher was added.
@@ -51,28 +47,6 @@ pub enum Observation<'a> {
         /// Its body.
         body: &'a dyn erased_serde::Serialize,
     },
-    /// Mail has come from outside, through a [`Control`](crate::Control).
-    Input {
-        /// The name of its type.
-        kind: &'a str,
-        /// Whom it is for.
-        to: Address,
-        /// The virtual time that it was stamped with.
-        due: SimTime,
-        /// Its body.
-        body: &'a dyn erased_serde::Serialize,
-    },
-    /// The host has decided a measured or live latency.
-    Latency {
-        /// The task's name.
-        task: &'a str,
-        /// The run's owner, unless that is the site.
-        owner: Option<AgentId>,
-        /// Which of that owner's runs of the task it is, counted from 1.
-        run: u64,
-        /// The time from its gather to its end.
-        latency: Duration,
-    },
     /// A run has returned to the program. Another may follow.
     RunEnded,
 }
@@ -95,8 +69,8 @@ impl Engine {
         for job in self.roster.jobs.iter().map(|job| &job.details) {
             tell(Observation::Named { address: job.address, name: &job.spec.name })?;
         }
-        for topic in self.post.desk.subscriptions.topics() {
-            tell(Observation::Named { address: topic.into(), name: &topic.to_string() })?;
+        for (address, name) in self.post.desk.subscriptions.topics() {
+            tell(Observation::Named { address, name })?;
         }
         self.core.watchers.push(watcher);
         Ok(())

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 
 use super::compute::Work;
 use super::context::{Erased, Finished, TaskRun};
+use super::image::Codec;
 use super::notices::{self, Announce, OpenInbox, Start};
 use super::{GatherFn, GatherWithFn, Latency};
 use crate::job::JobSpec;
@@ -73,6 +74,8 @@ pub(crate) struct Blueprint {
     pub(super) insert: Insert,
     pub(super) commit: Option<BoxedSystem<In<Finished<Erased>>>>,
     pub(super) keep: Option<(fn(&World, Entity) -> Erased, Insert)>,
+    /// For the result, the kept state, and the letters that trigger it.
+    pub(super) codecs: Vec<Codec>,
     pub(super) announce: Announce,
     pub(super) inboxes: Vec<OpenInbox>,
     pub(super) latency: Option<Latency>,
@@ -172,6 +175,7 @@ impl<O: TaskResult> Task<O> {
             insert,
             commit: None,
             keep: None,
+            codecs: vec![Codec::of::<O>()],
             announce: notices::announce::<O>,
             inboxes: vec![notices::open_requests::<O>],
             latency: None,
@@ -208,6 +212,7 @@ impl<O: TaskResult> Task<O> {
     /// Compute and commit can read the letter.
     pub fn on_mail<M: Mail>(mut self) -> Self {
         self.spec.mail_triggers.push((TypeId::of::<M>(), type_name::<M>()));
+        self.body.blueprint.codecs.push(Codec::of_letter::<M>());
         self.change(|task| task.inboxes.push(notices::open_mail::<M>))
     }
 
@@ -250,9 +255,10 @@ impl<O: TaskResult> Task<O> {
 
     /// Keeps a component of the owner from run to run, such as a warm start. Compute gets a copy
     /// from [`TaskRun::kept`], and only a commit writes it back, so a cancelled run leaves no trace.
-    pub fn keeping<State: TaskResult + Clone + Default>(self) -> Self {
+    pub fn keeping<State: TaskResult + Clone + Default>(mut self) -> Self {
         let copy: fn(&World, Entity) -> Erased =
             |world, owner| Box::new(world.get::<State>(owner).cloned().unwrap_or_default());
+        self.body.blueprint.codecs.push(Codec::of::<State>());
         self.change(|task| task.keep = Some((copy, insert::<State>)))
     }
 

@@ -189,6 +189,18 @@ impl Meter {
         Self { reading, speed }
     }
 
+    /// Whether the host decides it.
+    pub fn is_hosts(&self) -> bool {
+        matches!(self.reading, Reading::Measured(_) | Reading::Live)
+    }
+
+    pub fn without_wall_clock(self) -> Self {
+        match self.reading {
+            Reading::Live => Self { reading: Reading::Measured(1.0), speed: 1.0 },
+            _ => self,
+        }
+    }
+
     /// The latency in nanoseconds if compute ended after this much work. It never falls as the
     /// work grows, so the work done so far gives a lower bound.
     pub fn nanos(&self, units: u64, host_time: impl FnOnce() -> Duration) -> u64 {

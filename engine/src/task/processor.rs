@@ -84,14 +84,17 @@ pub(super) struct Ticket {
 
 #[derive(Default)]
 pub(super) struct Processors {
-    all: BTreeMap<AgentId, Cores>,
+    pub all: BTreeMap<AgentId, Cores>,
     /// Those that may have both a free core and a waiting run.
     unsettled: BTreeSet<AgentId>,
 }
 
-struct Cores {
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Cores {
     processor: Processor,
     busy: u32,
+    /// A snapshot has these with their runs.
+    #[serde(skip)]
     waiting: BTreeSet<Ticket>,
     accounted_to: SimTime,
     busy_core_secs: f64,

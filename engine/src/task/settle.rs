@@ -8,10 +8,9 @@ use super::compute::{LINGER, Outcome};
 use super::latency::{Meter, Reading};
 use super::table::Step;
 use crate::driver::Engine;
-use crate::error::SimResult;
 use crate::pace::Progress;
 use crate::time::{Event, Stage};
-use crate::{Observation, SimTime};
+use crate::{JournalEntry, SimTime};
 
 /// How often a waiting simulation looks whether a compute's work so far lets it go on.
 const PROGRESS_POLL: Duration = Duration::from_micros(250);
@@ -26,9 +25,15 @@ enum Waited {
 impl Engine {
     /// Makes sure that no unsettled run ends by the next tick, or by `through` if that is sooner.
     #[inline]
-    pub(crate) fn settle_tasks(&mut self, through: SimTime) -> SimResult<Progress> {
+    pub(crate) fn settle_tasks(&mut self, through: SimTime) -> Progress {
+        self.settle_while(|engine| through.min(engine.next_due()))
+    }
+
+    /// Settles runs until each that is left is known to end after the limit.
+    #[inline]
+    fn settle_while(&mut self, limit: impl Fn(&Self) -> SimTime) -> Progress {
         while let Some(&Reverse((bound, run))) = self.tasks.unsettled.peek() {
-            let limit = through.min(self.next_due());
+            let limit = limit(self);
             if bound > limit {
                 break;
             }
@@ -38,16 +43,16 @@ impl Engine {
             }
             match self.wait_for(run.slot, limit) {
                 Waited::Finished(outcome, meter) => {
-                    self.settle_run(run.slot, outcome, meter, bound)?
+                    self.settle_run(run.slot, outcome, meter, bound)
                 }
                 Waited::Past(bound) => self.tasks.unsettled.push(Reverse((bound, run))),
                 Waited::Interrupted => {
                     self.tasks.unsettled.push(Reverse((bound, run)));
-                    return Ok(Progress::Interrupted);
+                    return Progress::Interrupted;
                 }
             }
         }
-        Ok(Progress::Done)
+        Progress::Done
     }
 
     fn wait_for(&self, slot: usize, limit: SimTime) -> Waited {
@@ -92,7 +97,7 @@ impl Engine {
         outcome: Outcome,
         meter: Meter,
         not_before: SimTime,
-    ) -> SimResult {
+    ) {
         let run = &mut self.tasks.runs[slot];
         let task = &mut self.tasks.list[run.task];
         if let Some(time) = outcome.host_time {
@@ -106,25 +111,35 @@ impl Engine {
             run.step = Step::Computed { outcome, commit_at: Some(end) };
             self.core.agenda.schedule(end, Event::new(Stage::Commit, slot, 0));
         }
-        if !matches!(meter.reading, Reading::Measured(_) | Reading::Live) {
-            return Ok(());
+        if meter.is_hosts() {
+            self.state.note(|| JournalEntry::Latency {
+                site: self.core.site,
+                task: task.stats.name.clone(),
+                owner: run.owner.agent(),
+                run: run.number,
+                latency: end - run.started,
+            });
         }
-        let (task, owner, latency) = (&task.stats.name, run.owner.agent(), end - run.started);
-        self.core.observe(&Observation::Latency { task, owner, run: run.number, latency })
+    }
+
+    /// Waits for every compute, so that each run's result and end are known.
+    pub(crate) fn settle_all_tasks(&mut self) -> Progress {
+        let stamp = self.stamp_for(self.core.now);
+        self.tasks.unsettled.extend(self.tasks.live.drain(..).map(|run| Reverse((stamp, run))));
+        self.settle_while(|_| SimTime::NEVER)
     }
 
     /// Ends, at `stamp`, the live runs whose computes have returned.
-    pub(crate) fn land_live_runs(&mut self, stamp: SimTime) -> SimResult {
+    pub(crate) fn land_live_runs(&mut self, stamp: SimTime) {
         for run in std::mem::take(&mut self.tasks.live) {
             if self.tasks.is_open(run)
                 && let Step::Computing(compute, meter) = &self.tasks.runs[run.slot].step
             {
                 match compute.take_outcome() {
-                    Some(outcome) => self.settle_run(run.slot, outcome, *meter, stamp)?,
+                    Some(outcome) => self.settle_run(run.slot, outcome, *meter, stamp),
                     None => self.tasks.live.push(run),
                 }
             }
         }
-        Ok(())
     }
 }

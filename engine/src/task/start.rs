@@ -15,8 +15,8 @@ use super::{Ending, WhenBusy};
 use crate::driver::Engine;
 use crate::error::{ErrorKind, SimError, SimResult};
 use crate::naming::key_of;
-use crate::time::{Event, Stage};
-use crate::{Address, Random};
+use crate::time::{Event, Stage, nanos};
+use crate::{Address, Random, SimTime};
 
 /// The most runs that may be unfinished at a site: about a gigabyte.
 const MAX_UNFINISHED_RUNS: usize = 2_000_000;
@@ -50,9 +50,9 @@ impl Engine {
         starting.retain(|&run| self.tasks.is_open(run));
         match self.tasks.list[task].blueprint.placement {
             None => self.start_runs(task, &starting, 1.0, world),
-            Some(placement) => {
-                starting.iter().try_for_each(|run| self.wait_for_core(run.slot, placement))
-            }
+            Some(placement) => starting
+                .iter()
+                .try_for_each(|run| self.wait_for_core(run.slot, self.core.now, placement)),
         }
     }
 
@@ -153,7 +153,12 @@ impl Engine {
         Ok((!is_queued).then_some(RunId { serial: tasks.runs_opened, slot }))
     }
 
-    fn wait_for_core(&mut self, slot: usize, placement: Placement) -> SimResult {
+    pub(super) fn wait_for_core(
+        &mut self,
+        slot: usize,
+        arrival: SimTime,
+        placement: Placement,
+    ) -> SimResult {
         let run = &mut self.tasks.runs[slot];
         let task = &self.tasks.list[run.task];
         let processor = match placement {
@@ -162,7 +167,7 @@ impl Engine {
         };
         let ticket = Ticket {
             priority: Reverse(task.blueprint.priority),
-            arrival: self.core.now,
+            arrival,
             rank: task.rank,
             owner: run.owner,
             run: RunId { serial: run.serial, slot },
@@ -237,19 +242,32 @@ impl Engine {
         task.stats.wait_ms.record_millis(now - run.triggered);
 
         let stream = [task.address.to_bits(), run.owner.to_bits(), run.number];
-        let meter = Meter::new(&task.latency, speed, || {
+        let mut meter = Meter::new(&task.latency, speed, || {
             Random::derive(
-                settings.seed,
+                self.core.bridge.seed(),
                 [stream[0], stream[1], stream[2], const { key_of("latency") }],
             )
         });
+        let mut not_before = now;
+        if let Some(replay) =
+            self.state.replay.as_mut().filter(|it| now <= it.until && meter.is_hosts())
+        {
+            meter = match replay.latencies.remove(&(task.address, run.owner.agent(), run.number)) {
+                Some(latency) => Meter { reading: Reading::Known(nanos(latency)), speed: 1.0 },
+                // It had not ended when the journal did.
+                None => {
+                    not_before = replay.until.plus(1);
+                    meter.without_wall_clock()
+                }
+            };
+        }
         let is_live = matches!(meter.reading, Reading::Live);
         if is_live && !self.pacer.is_paced() {
             let cause = format!("task `{}` has a live latency, but no wall clock", task.stats.name);
             return Err(SimError::setup(cause)
                 .help("pace a simulation of one site, or use `Latency::Measured`"));
         }
-        let bound = grid.round_up(now.plus(meter.nanos(0, Duration::default)));
+        let bound = grid.round_up(now.plus(meter.nanos(0, Duration::default)).max(not_before));
         if run.deadline.is_some_and(|deadline| deadline < bound) {
             run.step = Step::Doomed;
             return Ok(());
@@ -259,7 +277,7 @@ impl Engine {
         let briefing = Briefing {
             owner: run.owner,
             started: now,
-            seed: settings.seed,
+            seed: self.core.bridge.seed(),
             stream,
             budget_units: budget.map_or(u64::MAX, |it| meter.units_beyond(it).saturating_sub(1)),
             doomed_units: run.deadline.map_or(u64::MAX, |it| meter.units_beyond(it - now)),
@@ -271,7 +289,8 @@ impl Engine {
             let began =
                 (is_measured || id.serial.is_multiple_of(TIMING_INTERVAL)).then(Instant::now);
             let outcome = perform(work, briefing, &Signals::default(), began);
-            return self.settle_run(id.slot, outcome, meter, bound);
+            self.settle_run(id.slot, outcome, meter, bound);
+            return Ok(());
         }
         let compute =
             Compute::new(work, briefing, task.host_cost.is_some(), self.pacer.control.clone());

@@ -5,7 +5,7 @@ use std::collections::BinaryHeap;
 use std::sync::Arc;
 use std::time::Duration;
 
-use bevy_ecs::change_detection::CheckChangeTicks;
+use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemAccess;
 use foldhash::HashMap;
@@ -20,7 +20,7 @@ use super::notices::TriggerInbox;
 use super::processor::{Processors, Ticket};
 use super::{Latency, TaskStats};
 use crate::driver::{Core, Ready};
-use crate::job::JobSpec;
+use crate::job::{JobSpec, Ticked};
 use crate::mail::Matcher;
 use crate::time::{Event, Stage};
 use crate::{Address, AgentId, SimTime};
@@ -175,14 +175,21 @@ impl Tasks {
         }
     }
 
-    pub fn check_change_ticks(&mut self, check: CheckChangeTicks) {
-        for (_, Enlisted { blueprint, .. }) in &mut self.list {
-            match &mut blueprint.gather {
-                Gather::Agents { system, .. } => system.check_change_tick(check),
-                Gather::Site(system) => system.check_change_tick(check),
-            }
-            blueprint.commit.iter_mut().for_each(|commit| commit.check_change_tick(check));
-        }
+    /// The task's gather, and its commit if that is a system.
+    pub fn systems(&mut self, task: usize) -> impl Iterator<Item = &mut dyn Ticked> {
+        let Blueprint { gather, commit, .. } = &mut self.list[task].blueprint;
+        let gather: &mut dyn Ticked = match gather {
+            Gather::Agents { system, .. } => system,
+            Gather::Site(system) => system,
+        };
+        [gather].into_iter().chain(commit.iter_mut().map(|commit| commit as _))
+    }
+
+    /// Whether the task's commit can write this component.
+    pub fn may_commit(&self, task: usize, component: ComponentId, name: &str) -> bool {
+        let Enlisted { blueprint, commit_access, .. } = &self.list[task];
+        blueprint.codecs.iter().any(|codec| (codec.name)() == name)
+            || commit_access.to_filtered_access_set().combined_access().has_write(component)
     }
 
     /// Takes a run out of everything that refers to it, and frees its core.

@@ -39,7 +39,7 @@ impl fmt::Display for Rate {
 }
 
 /// Nanoseconds as a whole part and a numerator over the cadence's denominator.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 struct Mixed {
     whole: u64,
     parts: u64,
@@ -47,7 +47,7 @@ struct Mixed {
 
 /// The exact series of times at which a rate fires. Only what it reports is rounded, so the
 /// rounding never adds up.
-#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Cadence {
     next: Mixed,
     period: Mixed,

@@ -3,6 +3,7 @@
 use std::ops::{Index, IndexMut};
 
 use glam::DVec2;
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::{Frame, Pose};
 
@@ -16,7 +17,7 @@ pub struct Cell {
 }
 
 /// What a map says about one cell.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Occupancy {
     /// Open floor.
     Free,
@@ -184,5 +185,25 @@ impl<T> IndexMut<Cell> for Grid<T> {
     fn index_mut(&mut self, cell: Cell) -> &mut T {
         debug_assert!(cell.x < self.width);
         &mut self.values[cell.y * self.width + cell.x]
+    }
+}
+
+impl<T: Serialize> Serialize for Grid<T> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.width, self.height, self.resolution, self.origin, &self.values).serialize(serializer)
+    }
+}
+
+impl<'de, T: Deserialize<'de>> Deserialize<'de> for Grid<T> {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        let (width, height, resolution, origin, values): (usize, usize, f64, Pose, Vec<T>) =
+            Deserialize::deserialize(deserializer)?;
+        if width.checked_mul(height) != Some(values.len())
+            || !resolution.is_normal()
+            || resolution < 0.0
+        {
+            return Err(de::Error::custom("the grid's size does not fit its cells"));
+        }
+        Ok(Self { width, height, resolution, origin, frame: origin.frame(), values })
     }
 }

@@ -52,9 +52,11 @@ pub fn with_local_planner(
             .add_job(dispatch.on_mail::<NextOrder>().in_phase(Act))
             .add_job(carry_orders.every(hz(10)).before(NavigationJobs::Navigate))
             .register::<Dispatcher>()
-            .register::<Courier>();
+            .register::<Courier>()
+            .register_request::<NextOrder, Order>()
+            .all_state_is_registered();
 
-        let roadmap = floor.load()?;
+        let roadmap = floor.roadmap();
         let what = if people == 0 { "robots" } else { "robots and people" };
         let starts = starts(app, &roadmap, robots + people, what)?;
         let stations = stations(app, &roadmap, robots)?;

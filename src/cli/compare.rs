@@ -1,0 +1,132 @@
+//! `diff` and `check`.
+
+use std::io::Write;
+use std::path::PathBuf;
+
+use clap::Args;
+use tickwright_engine::{ErrorKind, SimError, SimPlugin, SimTime, Simulation};
+use tickwright_record::{Recording, first_difference};
+
+use super::options::Choice;
+use super::run::read_journal;
+use crate::scenario::{Failure, Model, Run, Scenario};
+
+const OTHER_THREAD_COUNTS: [usize; 2] = [2, 8];
+/// Where snapshots are tried, in sevenths of the run, which few rates divide.
+const SNAPSHOT_SEVENTHS: [u32; 3] = [1, 3, 5];
+
+#[derive(Args)]
+pub(super) struct DiffOptions {
+    /// A file that `--record` wrote
+    first: PathBuf,
+    /// Another
+    second: PathBuf,
+}
+
+#[derive(Args)]
+pub(super) struct CheckOptions {
+    #[command(flatten)]
+    choice: Choice,
+}
+
+fn diverged(cause: impl Into<String>) -> SimError {
+    SimError::new(ErrorKind::Diverged, cause)
+}
+
+fn repeat(model: &Model, recording: &Recording, threads: usize) -> Result<Simulation, Failure> {
+    Ok(Run::following(model, SimPlugin::default().threads(threads), recording)?.into_simulation())
+}
+
+pub(super) fn diff(
+    scenarios: &[Scenario],
+    options: &DiffOptions,
+    out: &mut dyn Write,
+) -> Result<(), Failure> {
+    let load = |path: &PathBuf| {
+        // Where a run failed there is no state to compare.
+        let journal = Recording { failed_at: None, ..read_journal(path)? };
+        Ok::<_, Failure>((Scenario::recall(scenarios, &journal.setup)?, journal))
+    };
+    let runs = [load(&options.first)?, load(&options.second)?];
+    for ((model, journal), path) in runs.iter().zip([&options.first, &options.second]) {
+        // The values come from replays, which must be the runs that were recorded.
+        Run::replay(model, SimPlugin::default(), journal)
+            .map_err(|it| diverged(format!("{}: {it}", path.display())))?;
+    }
+
+    let [(first_model, first), (second_model, second)] = &runs;
+    let pair =
+        || Ok::<_, Failure>([repeat(first_model, first, 0)?, repeat(second_model, second, 0)?]);
+    let end = first.end().min(second.end());
+    match first_difference(pair, end)? {
+        Some(difference) => writeln!(out, "{difference}")?,
+        None if first.end() == second.end() => {
+            return Ok(writeln!(out, "the runs are the same, up to their end at {end}")?);
+        }
+        None => writeln!(out, "the runs are the same up to {end}, where only one of them ends")?,
+    }
+    Err(diverged("the runs differ").into())
+}
+
+pub(super) fn check(
+    scenarios: &[Scenario],
+    options: &CheckOptions,
+    out: &mut dyn Write,
+) -> Result<(), Failure> {
+    let chosen = options.choice.read(scenarios)?;
+    let model = &chosen.model(&[])?;
+    // The others follow this run's journal, since measured latencies are meant to vary.
+    let mut first = Run::start(model, SimPlugin::default().seed(chosen.seed).threads(1))?;
+    first.run_for(model.duration())?;
+    let recording = &first.recording()?;
+    let end = recording.end();
+
+    let mut trial =
+        |name: &str, help: &str, pair: &dyn Fn() -> Result<[Simulation; 2], Failure>| {
+            let Some(difference) = first_difference(pair, end)? else {
+                return Ok(writeln!(out, "ok      {name}")?);
+            };
+            writeln!(out, "FAILED  {name}\n{difference}")?;
+            Err(Failure::from(diverged(format!("the result is not the same {name}")).help(help)))
+        };
+    trial(
+        "when run again",
+        "the model takes something from its host: look in what writes this for a generator that is \
+         not `Random`, the order of a `HashMap` or `HashSet`, or the wall clock",
+        &|| Ok([repeat(model, recording, 1)?, repeat(model, recording, 1)?]),
+    )?;
+    for threads in OTHER_THREAD_COUNTS {
+        trial(
+            &format!("on {threads} threads"),
+            "a compute or a parallel loop shares something that changes, such as a lock, an atomic \
+             or a thread-local; give it an input of its own",
+            &|| Ok([repeat(model, recording, 1)?, repeat(model, recording, threads)?]),
+        )?;
+    }
+
+    let false_claim =
+        |fault: SimError| diverged(format!("the model's state is not all registered: {fault}"));
+    if first.simulation().image().map_err(false_claim)?.is_none() {
+        return Ok(writeln!(out, "ok      through a snapshot, which for this model is a rerun")?);
+    }
+    for time in
+        SNAPSHOT_SEVENTHS.map(|sevenths| SimTime::ZERO + (end - SimTime::ZERO) / 7 * sevenths)
+    {
+        let straight_and_restored = || {
+            let (mut straight, mut restored) =
+                (repeat(model, recording, 0)?, repeat(model, recording, 0)?);
+            straight.run_until(time)?;
+            let image = straight.image().map_err(false_claim)?.unwrap_or_default();
+            restored.restore(&image).map_err(false_claim)?;
+            Ok([straight, restored])
+        };
+        trial(
+            &format!("through a snapshot at {time}"),
+            "the model declares all its state registered, but what writes this depends on more: a \
+             `Local`, a closure's captures, an unregistered component or resource, or the order \
+             in which a query visits agents with different components",
+            &straight_and_restored,
+        )?;
+    }
+    Ok(())
+}

@@ -1,0 +1,132 @@
+//! `sweep`: a run for each combination of some values and seeds, on every core.
+
+mod plan;
+mod statistics;
+
+use std::io::Write;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
+use std::sync::mpsc;
+
+use clap::Args;
+use tickwright_engine::{ErrorKind, SimError, SimPlugin};
+use tickwright_record::{Row, Sheet};
+
+use self::plan::Plan;
+use super::options::{Choice, Threads};
+use super::outputs::with_metrics;
+use super::{progress, tell};
+use crate::scenario::{BadInput, Failure, Scenario};
+
+const ERROR: &str = "error";
+
+#[derive(Args)]
+pub(super) struct SweepOptions {
+    #[command(flatten)]
+    choice: Choice,
+    /// Try each of these values; with several keys, every combination. Put `;` between values
+    /// that hold commas themselves
+    #[arg(long, value_name = "KEY=A,B,C", num_args = 1..)]
+    vary: Vec<String>,
+    /// How many seeds to run for each combination, counting up from `--seed`
+    #[arg(long, value_name = "N", default_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
+    seeds: u32,
+    /// The table of results. If it has some of this sweep's rows, only the others are run
+    #[arg(long, value_name = "FILE.csv")]
+    out: PathBuf,
+    #[command(flatten)]
+    threads: Threads,
+}
+
+pub(super) fn sweep(
+    scenarios: &[Scenario],
+    options: &SweepOptions,
+    out: &mut dyn Write,
+) -> Result<(), Failure> {
+    let plan = Plan::new(options.choice.read(scenarios)?, &options.vary, options.seeds)?;
+    let mut rows = plan.claim(&options.out)?;
+    let missing: Vec<_> = (0..rows.len()).filter(|&index| rows[index].is_none()).collect();
+    let done: Vec<_> = rows.iter().flatten().cloned().collect();
+    let mut sheet = Sheet::create(&options.out, plan.columns(), &done).map_err(BadInput::from)?;
+    if !done.is_empty() {
+        tell(format_args!(
+            "{} of {} runs are already in {}",
+            done.len(),
+            rows.len(),
+            options.out.display()
+        ));
+    }
+
+    let bar = progress::bar(missing.len() as u64);
+    run_all(&plan, &missing, options.threads.count(), |index, row| {
+        bar.inc(1);
+        bar.set_message(format!("{} of {} runs", bar.position(), missing.len()));
+        sheet.append(rows[index].insert(row))
+    })?;
+    bar.finish_and_clear();
+
+    // In a fixed order, so that the file does not depend on which run ended first.
+    let rows: Vec<Row> = rows.into_iter().flatten().collect();
+    let mut figures: Vec<_> = rows
+        .iter()
+        .flatten()
+        .map(|cell| &cell.0)
+        .filter(|it| !plan.columns().contains(it))
+        .cloned()
+        .collect();
+    figures.sort_by(|a, b| (a == ERROR, a).cmp(&(b == ERROR, b)));
+    figures.dedup();
+    Sheet::create(&options.out, [plan.columns(), figures.clone()].concat(), &rows)?;
+
+    figures.retain(|column| column != ERROR);
+    statistics::table(&plan, &rows, &figures).write(out)?;
+    writeln!(out, "Each figure is a mean over the seeds, ± its 95% interval.")?;
+    let mut errors = rows.iter().filter_map(|row| cell(row, ERROR));
+    let Some(first) = errors.next() else { return Ok(()) };
+    let cause =
+        format!("{} of {} runs failed, the first with: {first}", 1 + errors.count(), rows.len());
+    Err(SimError::new(ErrorKind::Failed, cause)
+        .help("delete a failed run's row to try it again")
+        .into())
+}
+
+fn cell<'a>(row: &'a Row, column: &str) -> Option<&'a str> {
+    row.iter().find(|cell| cell.0 == column).map(|cell| cell.1.as_str())
+}
+
+/// Hands each run's row to `finish` as it ends.
+fn run_all(
+    plan: &Plan,
+    indices: &[usize],
+    threads: usize,
+    mut finish: impl FnMut(usize, Row) -> Result<(), SimError>,
+) -> Result<(), SimError> {
+    let (workers, next) = (threads.min(indices.len()), &AtomicUsize::new(0));
+    std::thread::scope(|scope| {
+        let (rows, finished) = mpsc::channel();
+        for rows in vec![rows; workers] {
+            scope.spawn(move || {
+                while let Some(&index) = indices.get(next.fetch_add(1, Relaxed))
+                    && rows.send((index, run_one(plan, index, threads / workers))).is_ok()
+                {
+                }
+            });
+        }
+        finished.into_iter().try_for_each(|(index, row)| finish(index, row))
+    })
+}
+
+fn run_one(plan: &Plan, index: usize, threads: usize) -> Row {
+    let (mut row, seed) = plan.label(index);
+    let run = || plan.model(index)?.run(SimPlugin::default().seed(seed).threads(threads));
+    let outcome =
+        catch_unwind(AssertUnwindSafe(run)).map(|outcome| outcome.map_err(|it| it.to_string()));
+    match outcome.unwrap_or_else(|_| Err("the model's set-up panicked".to_owned())) {
+        Ok(summary) => {
+            row.push(("digest".to_owned(), summary.digest.to_string()));
+            with_metrics(row, &summary)
+        }
+        Err(error) => [row, vec![(ERROR.to_owned(), error.replace('\n', "; "))]].concat(),
+    }
+}

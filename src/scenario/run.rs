@@ -1,0 +1,255 @@
+use std::path::Path;
+use std::time::Duration;
+
+use tickwright_engine::{
+    ErrorKind, SimError, SimPlugin, SimTime, Simulation, Stopped, Summary, ms, secs,
+};
+use tickwright_record::{Checkpoint, JournalWriter, Recording};
+
+use super::{Failure, Model};
+
+/// A simulation that remembers how it came to be, so that it can be recorded, saved, resumed,
+/// forked, replayed and reset.
+///
+/// It knows of the model, the seed, and what came through a [`Control`](crate::Control) or from the
+/// host's clock. It does not know of changes that the program makes between runs.
+///
+/// ```
+/// # use tickwright::{prelude::*, record::Recording, scenarios::phold};
+/// # let path = std::env::temp_dir().join(format!("phold-{}.snapshot", std::process::id()));
+/// let model = phold::SCENARIO.model(["agents=10"])?;
+/// let mut run = Run::start(&model, SimPlugin::default())?;
+/// run.run_for(secs(1))?;
+/// run.save(&path)?;
+///
+/// let mut resumed = Run::resume(&model, SimPlugin::default(), Recording::read_snapshot(&path)?)?;
+/// run.run_for(secs(1))?;
+/// resumed.run_for(secs(1))?;
+/// assert_eq!(resumed.summary()?, run.summary()?);
+/// # std::fs::remove_file(path)?;
+/// # Ok::<(), Box<dyn std::error::Error>>(())
+/// ```
+pub struct Run {
+    model: Model,
+    plugin: SimPlugin,
+    simulation: Simulation,
+    history: History,
+}
+
+struct History {
+    recording: Recording,
+    writer: Option<JournalWriter>,
+}
+
+/// Looks at a run on its way.
+type Look<'a> = &'a mut dyn FnMut(&mut Simulation) -> Result<(), Failure>;
+
+impl Run {
+    /// Builds the model, ready for its first tick.
+    pub fn start(model: &Model, plugin: SimPlugin) -> Result<Self, Failure> {
+        let mut simulation = model.build(plugin.clone())?;
+        let (setup, seed, journal) =
+            (model.setup().clone(), plugin.chosen_seed(), simulation.take_journal());
+        let history = History {
+            recording: Recording { setup, seed, journal, ..Recording::default() },
+            writer: None,
+        };
+        Ok(Self { model: model.clone(), plugin, simulation, history })
+    }
+
+    /// Builds the model so that, up to the recording's end, it repeats that run. The recording's
+    /// seed replaces the plugin's.
+    pub fn following(
+        model: &Model,
+        plugin: SimPlugin,
+        recording: &Recording,
+    ) -> Result<Self, Failure> {
+        let mut run = Self::start(model, plugin.seed(recording.seed))?;
+        run.simulation.follow(&recording.journal, recording.end())?;
+        run.history.recording.journal.clone_from(&recording.journal);
+        Ok(run)
+    }
+
+    /// Repeats a recorded run flat out, and fails as soon as a digest differs.
+    pub fn replay(
+        model: &Model,
+        plugin: SimPlugin,
+        recording: &Recording,
+    ) -> Result<Self, Failure> {
+        let mut run = Self::following(model, plugin, recording)?;
+        run.verify(recording, Duration::MAX, &mut |_| Ok(()))?;
+        Ok(run)
+    }
+
+    /// Brings back the run that a snapshot was taken of: directly if it has an image that the model
+    /// can take, and otherwise by replay. Either way the digest is verified.
+    pub fn resume(
+        model: &Model,
+        plugin: SimPlugin,
+        mut snapshot: Recording,
+    ) -> Result<Self, Failure> {
+        if let Some(image) = snapshot.image.take() {
+            let mut run = Self::start(model, plugin.clone().seed(snapshot.seed))?;
+            let restored =
+                run.simulation.restore(&image).and_then(|()| checkpoint(&mut run.simulation));
+            if restored.ok().as_ref() == snapshot.checkpoints.last() {
+                run.history.recording.journal = snapshot.journal;
+                return Ok(run);
+            }
+        }
+        Self::replay(model, plugin, &snapshot)
+    }
+
+    /// Runs one that is [`following`](Self::following) a recording to its end, flat out.
+    pub(crate) fn verify(
+        &mut self,
+        recording: &Recording,
+        every: Duration,
+        look: Look,
+    ) -> Result<Stopped, Failure> {
+        let control = self.simulation.control();
+        let pace = control.status().pace;
+        control.set_pace(None);
+        let (mut last_same, mut stopped) = (None, Stopped::AtEnd);
+        for &Checkpoint { time, has_run, digest } in &recording.checkpoints {
+            let mut is_there = !has_run;
+            while !is_there {
+                stopped = self.simulation.run_looking(time, every, &mut *look)?;
+                if stopped == Stopped::Interrupted {
+                    return Ok(stopped);
+                }
+                is_there = self.simulation.now() == time;
+            }
+            if self.simulation.digest()? != digest {
+                return Err(divergence(last_same, time).into());
+            }
+            last_same = Some(time);
+        }
+        if let Some(time) = recording.failed_at {
+            stopped = self.simulation.run_looking(time, every, look)?;
+        }
+        control.set_pace(pace);
+        Ok(stopped)
+    }
+
+    /// The simulation, to read and to steer.
+    pub fn simulation(&mut self) -> &mut Simulation {
+        &mut self.simulation
+    }
+
+    /// Gives up the history, and keeps the simulation.
+    pub fn into_simulation(self) -> Simulation {
+        self.simulation
+    }
+
+    /// The simulation's summary.
+    pub fn summary(&mut self) -> Result<Summary, SimError> {
+        self.simulation.summary()
+    }
+
+    /// Runs for this long, including the tick at its end.
+    pub fn run_for(&mut self, span: Duration) -> Result<Stopped, Failure> {
+        let every = self.history.writer.is_some().then(|| self.checkpoint_interval(span));
+        self.run_looking(span, every.unwrap_or(Duration::MAX), &mut |_| Ok(()))
+    }
+
+    /// A hundredth of the run, but often enough that a crash loses little of a long or paced one.
+    pub(crate) fn checkpoint_interval(&mut self, span: Duration) -> Duration {
+        let pace = self.simulation.control().status().pace;
+        let wall_second = pace.and_then(|pace| Duration::try_from_secs_f64(pace.speed).ok());
+        (span / 100).min(wall_second.unwrap_or(secs(10))).max(ms(1).min(span))
+    }
+
+    /// Runs, calling `look` and adding to the journal at each multiple of `every`.
+    pub(crate) fn run_looking(
+        &mut self,
+        span: Duration,
+        every: Duration,
+        look: Look,
+    ) -> Result<Stopped, Failure> {
+        let Self { simulation, history, .. } = self;
+        let stopped = simulation.run_looking(simulation.now() + span, every, |simulation| {
+            history.catch_up(simulation)?;
+            look(simulation)
+        });
+        if let Err(Failure::Run(error)) = &stopped {
+            // The journal of a failed run is the one most worth having.
+            let _ = self.close_journal(error.time());
+        }
+        stopped
+    }
+
+    /// Starts a journal, which holds the run from its beginning. Close it with
+    /// [`Self::stop_recording`].
+    pub fn record(&mut self, path: &Path) -> Result<(), SimError> {
+        self.stop_recording()?;
+        self.history.writer = Some(self.recording()?.begin_journal(path)?);
+        Ok(())
+    }
+
+    /// Marks the journal as whole, and closes it.
+    pub fn stop_recording(&mut self) -> Result<(), SimError> {
+        self.close_journal(None)
+    }
+
+    fn close_journal(&mut self, failed_at: Option<SimTime>) -> Result<(), SimError> {
+        let (writer, entries) = (self.history.writer.take(), self.simulation.take_journal());
+        self.history.recording.journal.extend_from_slice(&entries);
+        writer.map_or(Ok(()), |writer| writer.close(&entries, failed_at))
+    }
+
+    /// What would repeat the run up to now.
+    pub fn recording(&mut self) -> Result<Recording, SimError> {
+        self.history.catch_up(&mut self.simulation)?;
+        let checkpoints = vec![checkpoint(&mut self.simulation)?];
+        Ok(Recording { checkpoints, ..self.history.recording.clone() })
+    }
+
+    /// Writes a snapshot. If the model declares its state registered and that is seen to be false,
+    /// the snapshot resumes by replay, and this returns why.
+    pub fn save(&mut self, path: &Path) -> Result<Option<SimError>, SimError> {
+        // First, since waiting for the computes can add to the journal.
+        let image = self.simulation.image();
+        let snapshot = Recording { image: image.clone().unwrap_or_default(), ..self.recording()? };
+        snapshot.write_snapshot(path).map(|()| image.err())
+    }
+
+    /// Goes on from here with other random numbers. See [`Simulation::fork`].
+    pub fn fork(&mut self, seed: u64) -> Result<(), SimError> {
+        self.simulation.fork(seed)?;
+        self.history.catch_up(&mut self.simulation)
+    }
+
+    /// Goes back to the beginning, by building the model again. It closes any journal.
+    pub fn reset(&mut self) -> Result<(), Failure> {
+        self.stop_recording()?;
+        *self = Self::start(&self.model, self.plugin.clone())?;
+        Ok(())
+    }
+}
+
+impl History {
+    fn catch_up(&mut self, simulation: &mut Simulation) -> Result<(), SimError> {
+        let entries = simulation.take_journal();
+        self.recording.journal.extend_from_slice(&entries);
+        self.writer
+            .as_mut()
+            .map_or(Ok(()), |writer| writer.append(&entries, checkpoint(simulation)?))
+    }
+}
+
+fn checkpoint(simulation: &mut Simulation) -> Result<Checkpoint, SimError> {
+    Ok(Checkpoint {
+        time: simulation.now(),
+        has_run: simulation.has_run(),
+        digest: simulation.digest()?,
+    })
+}
+
+fn divergence(last_same: Option<SimTime>, time: SimTime) -> SimError {
+    let when = last_same.map_or(format!("by {time}"), |same| format!("between {same} and {time}"));
+    SimError::new(ErrorKind::Diverged, format!("the replay diverges from the recorded run {when}")).help(
+        "use the program that recorded it; if this is that program, `check` finds what the model \
+         takes from its host",
+    )
+}
