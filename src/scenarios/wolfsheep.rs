@@ -113,9 +113,9 @@ fn grown(grass: Res<Grass>) -> Metric {
 fn set_up(params: &mut Params) -> Result<Model, BadInput> {
     let size = super::read_size(params)?;
     let side = params.within("side", ["25", "100"][size], 1..=4096, "cells along each wall")?;
-    let sheep: u32 = params.within("sheep", ["60", "1000"][size], 0..=2_000_000, "at the start")?;
+    let sheep: u32 = params.within("sheep", ["60", "1000"][size], 0..=1_000_000, "at the start")?;
     let wolves: u32 =
-        params.within("wolves", ["40", "500"][size], 0..=2_000_000, "at the start")?;
+        params.within("wolves", ["40", "500"][size], 0..=1_000_000, "at the start")?;
     let mut chance = |key, default| params.within(key, default, 0.0..=1.0, "the chance in a step");
     let rules = Rules {
         sheep_breeding: chance("sheep_breeding", ["0.2", "0.4"][size])?,
@@ -123,7 +123,7 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         sheep_meal: params.within("sheep_meal", "5", 1..=u32::MAX, "the energy in grass")?,
         wolf_meal: params.within("wolf_meal", "13", 1..=u32::MAX, "the energy in a sheep")?,
         regrowth: params.within("regrowth", ["20", "10"][size], 1..=u16::MAX, "steps to regrow")?,
-        max_animals: params.within("max_animals", "4000000", 1..=20_000_000, "more end the run")?,
+        max_animals: params.within("max_animals", "2000000", 1..=10_000_000, "more end the run")?,
     };
 
     Ok(Model::new(secs(100), move |app| {
