@@ -20,6 +20,8 @@ const STANDOFF: f64 = 0.025;
 /// each return, though not to below a creep, in m/s, from which it stops within the standoff.
 const SWERVE: f64 = 0.5;
 const CREEP: f64 = 0.15;
+/// The share of the standoff that a body may close in a second.
+const INCHING: f64 = 0.5;
 
 /// The local planner's latest answer.
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,7 +71,7 @@ pub(crate) fn follow(Velocity(velocity): Velocity, pose: Pose, drive: &Drive) ->
 /// Limits the speed towards every return, so that the body can stop within half of the gap. The
 /// other half is left to whoever may be coming the other way and keeping the same rule.
 pub(crate) struct Brakes {
-    keep_out: f64,
+    radius: f64,
     deceleration: f64,
     blind_for: f64,
 }
@@ -77,15 +79,18 @@ pub(crate) struct Brakes {
 impl Brakes {
     /// `blind_for` runs from the scan's capture until the next command can take effect.
     pub fn new(body: &Body, drive: &Drive, blind_for: Duration) -> Self {
-        let (keep_out, deceleration) = (body.radius + STANDOFF, drive.max_acceleration);
-        Self { keep_out, deceleration, blind_for: blind_for.as_secs_f64() }
+        Self {
+            radius: body.radius,
+            deceleration: drive.max_acceleration,
+            blind_for: blind_for.as_secs_f64(),
+        }
     }
 
     /// `twist`, slowed as much as `obstacles` call for. They are in the same frame as `pose`.
     pub fn apply(&self, twist: Twist, pose: Pose, obstacles: &[DVec2]) -> Twist {
         let Some(way) = twist.linear.try_normalize() else { return twist };
         let (wanted, way_in_world) = (twist.linear.length(), pose.heading().rotate(way));
-        let matters = self.keep_out + self.gap_needed(wanted);
+        let matters = self.radius + STANDOFF + self.gap_needed(wanted);
         let mut speed = wanted;
         for &obstacle in obstacles {
             let to = obstacle - pose.position;
@@ -93,7 +98,7 @@ impl Brakes {
                 continue;
             }
             let distance = to.length_squared().sqrt();
-            let allowed = self.closing_allowed(distance - self.keep_out);
+            let allowed = self.closing_allowed(distance - self.radius);
             let closing_share = to.dot(way_in_world) / distance;
             if closing_share > 0.0 {
                 speed = speed.min(allowed / closing_share);
@@ -109,9 +114,11 @@ impl Brakes {
         2.0 * speed * self.blind_for + speed * speed / self.deceleration
     }
 
-    /// The inverse of [`Self::gap_needed`].
+    /// The inverse of [`Self::gap_needed`], beyond the standoff.
     fn closing_allowed(&self, gap: f64) -> f64 {
         let lag = self.deceleration * self.blind_for;
-        (lag * lag + self.deceleration * gap.max(0.0)).sqrt() - lag
+        let braking = (lag * lag + self.deceleration * (gap - STANDOFF).max(0.0)).sqrt() - lag;
+        // Were nothing allowed within the standoff, a body wedged there could not slide out.
+        braking.max(INCHING * (gap.min(STANDOFF) - STANDOFF / 3.0))
     }
 }

@@ -7,13 +7,15 @@ use bevy_ecs::prelude::*;
 use glam::DVec2;
 use serde::{Deserialize, Serialize};
 use tickwright_engine::{JobTime, SimTime, secs};
-use tickwright_space::{Fix, Odometry, Pose, Readings, Scan};
+use tickwright_space::{Fix, Odometry, Pose, Reading, Readings, Scan};
 
 /// How long odometry is remembered at most. A reading that comes later than this is misplaced.
 const MEMORY: Duration = secs(20);
 
-/// Returns within this many metres are kept at hand for the controller.
-pub(crate) const NEARBY: f64 = 2.0;
+/// How far away returns matter for steering and braking, in metres.
+pub(crate) const NEARBY: f64 = 2.4;
+/// Returns closer together than this share of their distance add nothing to an outline.
+const GRAIN: f64 = 0.08;
 
 /// A robot's belief: the latest position fix, carried forward by the odometry since its capture.
 /// The latest scan is placed in the same way, so a late reading is old but not displaced.
@@ -53,10 +55,64 @@ impl Estimate {
         self.anchor.map(|(_, frame)| frame.then(odometry))
     }
 
+    fn take_odometry(&mut self, &Reading { captured, value, .. }: &Reading<Odometry>) {
+        if self.trail.back().is_none_or(|&(latest, _)| latest < captured) {
+            self.trail.push_back((captured, value.0));
+        }
+        let needed_from = self.fixed().min(self.scanned()).unwrap_or_default();
+        let is_spent =
+            |&(next, _): &(SimTime, Pose)| next <= needed_from || captured - next > MEMORY;
+        while self.trail.get(1).is_some_and(is_spent) {
+            self.trail.pop_front();
+        }
+    }
+
+    fn take_fix(&mut self, &Reading { captured, value, .. }: &Reading<Fix>) {
+        if self.fixed() != Some(captured) {
+            let back_to_origin = self.odometry_at(captured).step_to(Pose::default());
+            self.anchor = Some((captured, value.0.then(back_to_origin)));
+        }
+    }
+
+    fn take_scan(&mut self, &Reading { captured, value: ref scan, .. }: &Reading<Scan>) {
+        if self.scanned() != Some(captured) {
+            let from = self.odometry_at(captured);
+            let nearby = outline(scan, from);
+            self.sighting = Some(Sighting { captured, scan: scan.clone(), from, nearby });
+        }
+    }
+
+    fn fixed(&self) -> Option<SimTime> {
+        self.anchor.map(|(captured, _)| captured)
+    }
+
+    fn scanned(&self) -> Option<SimTime> {
+        self.sighting().map(|sighting| sighting.captured)
+    }
+
     fn odometry_at(&self, time: SimTime) -> Pose {
         let later = self.trail.partition_point(|&(captured, _)| captured <= time);
         self.trail[later.saturating_sub(1)].1
     }
+}
+
+/// The nearby returns of a scan that was taken `from` a pose, thinned out.
+pub(crate) fn outline(scan: &Scan, from: Pose) -> Vec<DVec2> {
+    let mut kept: Vec<DVec2> = Vec::with_capacity(96);
+    let (mut last, mut skipped) = (DVec2::INFINITY, None);
+    for point in scan.points(NEARBY) {
+        let (step, grain) = (last.distance_squared(point), GRAIN * GRAIN * point.length_squared());
+        if step < grain {
+            skipped = Some(point);
+            continue;
+        }
+        // The last return before a jump is a corner, or the edge of a body.
+        kept.extend(skipped.take().filter(|_| step > 4.0 * grain));
+        kept.push(point);
+        last = point;
+    }
+    let frame = from.frame();
+    kept.into_iter().chain(skipped).map(|point| frame.to_world(point)).collect()
 }
 
 pub(crate) fn estimate(
@@ -65,30 +121,10 @@ pub(crate) fn estimate(
 ) {
     let now = time.now();
     for (mut estimate, odometry, fixes, scans) in &mut robots {
-        let Some(odometry) = odometry.latest(now) else { continue };
-        if estimate.trail.back().is_none_or(|&(captured, _)| captured < odometry.captured) {
-            estimate.trail.push_back((odometry.captured, odometry.value.0));
-        }
-
-        let fixed = estimate.anchor.map(|(captured, _)| captured);
-        if let Some(fix) = fixes.latest(now).filter(|fix| Some(fix.captured) != fixed) {
-            let back_to_origin = estimate.odometry_at(fix.captured).step_to(Pose::default());
-            estimate.anchor = Some((fix.captured, fix.value.0.then(back_to_origin)));
-        }
-
-        let scanned = estimate.sighting().map(|sighting| sighting.captured);
-        if let Some(reading) = scans.latest(now).filter(|scan| Some(scan.captured) != scanned) {
-            let (captured, scan) = (reading.captured, reading.value.clone());
-            let from = estimate.odometry_at(captured);
-            let frame = from.frame();
-            let nearby = scan.points(NEARBY).map(|point| frame.to_world(point)).collect();
-            estimate.sighting = Some(Sighting { captured, scan, from, nearby });
-        }
-
-        let needed_from = fixed.min(scanned).unwrap_or_default();
-        let is_spent = |&(next, _): &(SimTime, Pose)| next <= needed_from || now - next > MEMORY;
-        while estimate.trail.get(1).is_some_and(is_spent) {
-            estimate.trail.pop_front();
+        if let Some(odometry) = odometry.latest(now) {
+            estimate.take_odometry(odometry);
+            fixes.latest(now).into_iter().for_each(|fix| estimate.take_fix(fix));
+            scans.latest(now).into_iter().for_each(|scan| estimate.take_scan(scan));
         }
     }
 }

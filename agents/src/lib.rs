@@ -11,6 +11,7 @@
 mod astar;
 mod control;
 mod estimate;
+mod headings;
 mod local;
 mod navigator;
 mod path;

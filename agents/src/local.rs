@@ -17,6 +17,8 @@ pub struct Situation {
     pub scan: Scan,
     /// Where it thinks that it was when that scan was captured.
     pub scanned_from: Pose,
+    /// The outline of what that scan shows within 2.4 m, as a few dozen points in the world.
+    pub nearby: Vec<DVec2>,
     /// The path to follow, which is not empty.
     pub path: Path,
     /// The robot's radius.
@@ -26,15 +28,11 @@ pub struct Situation {
 }
 
 impl Situation {
-    /// The scan's returns within `reach`, as points in the world.
-    pub fn obstacles(&self, reach: f64) -> impl Iterator<Item = DVec2> {
-        let frame = self.scanned_from.frame();
-        self.scan.points(reach).map(move |point| frame.to_world(point))
-    }
-
     pub(crate) fn of(estimate: &Estimate, path: &Path, body: &Body, drive: &Drive) -> Option<Self> {
         let sighting = estimate.sighting().filter(|_| !path.ahead().is_empty())?;
+        let frame = estimate.to_world(Pose::default())?.frame();
         Some(Self {
+            nearby: sighting.nearby.iter().map(|&point| frame.to_world(point)).collect(),
             pose: estimate.pose()?,
             scan: sighting.scan.clone(),
             scanned_from: estimate.to_world(sighting.from)?,

@@ -2,8 +2,11 @@
 //!
 //! Robots do not negotiate. One that has made no progress for a while plans a detour round the
 //! bodies that it sees. If there is none it withdraws to a refuge, waits, and tries again, going
-//! farther each time. Its patience and its wait are random, so of two robots that block each other
-//! one gives way first, and a standoff that recurs does not recur for ever.
+//! farther each time.
+//!
+//! Who withdraws is settled by a rule that all can apply alone: those heading one way by the compass
+//! hold their ground longer, so a whole queue gives way together. That way changes every minute, so
+//! nobody starves. Patience and waits are also random, for the standoffs that the rule leaves open.
 
 use std::ops::{ControlFlow, Range};
 use std::time::Duration;
@@ -13,7 +16,7 @@ use glam::DVec2;
 use serde::{Deserialize, Serialize};
 use tickwright_engine::{
     AgentId, Ending, Finished, InEnvironment, Inbox, JobTime, Latency, Random, SimTime, StartTask,
-    Task, TaskEnd, WhenBusy, ms, us,
+    Task, TaskEnd, WhenBusy, ms, secs, us,
 };
 use tickwright_space::Environments;
 
@@ -25,7 +28,11 @@ pub(crate) const ARRIVED: f64 = 0.3;
 const BLOCKERS_WITHIN: f64 = 3.0;
 /// How long a robot bears making no progress, in seconds.
 const PATIENCE: Range<f64> = 2.0..5.0;
-/// How long it waits in a refuge.
+/// How much longer a robot with the right of way bears it.
+const INSISTENCE: Duration = secs(10);
+/// How long one direction has the right of way.
+const TURN: Duration = secs(60);
+/// How long a robot waits in a refuge.
 const WAIT: Range<f64> = 0.5..4.0;
 /// How many metres of progress clear the record of one setback.
 const RECOVERY: f64 = 4.0;
@@ -96,7 +103,10 @@ impl Navigator {
                 if progress > 0.0 {
                     *gives_up = after(now, PATIENCE, random);
                 }
-                let is_stuck = now >= *gives_up;
+                let is_stuck = now >= *gives_up
+                    && (is_retreating
+                        || now >= *gives_up + INSISTENCE
+                        || !has_right_of_way(path, now));
                 self.recover(if is_retreating { 0.0 } else { progress });
                 if !is_stuck {
                     return false;
@@ -127,6 +137,16 @@ impl Navigator {
         let from = estimate.pose()?.position;
         Some(RouteRequest { roadmap: roadmap.clone(), from, goal: self.goal, blockage })
     }
+}
+
+fn has_right_of_way(path: &Path, now: SimTime) -> bool {
+    // Turning by the golden angle, no direction is ever passed over for long.
+    const GOLDEN_ANGLE: f64 = 2.399963;
+    let turns = (now.as_secs_f64() / TURN.as_secs_f64()).floor() + 1.0;
+    let next_metre = path.measured().take_while(|&(_, along)| along <= 1.0).last();
+    next_metre.is_some_and(|(end, _)| {
+        (end - path.ahead()[0]).dot(DVec2::from_angle(turns * GOLDEN_ANGLE)) > 0.0
+    })
 }
 
 pub(crate) fn after<P: Send + Sync>(

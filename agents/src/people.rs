@@ -13,7 +13,7 @@ use tickwright_space::{
 };
 
 use crate::control::{Brakes, follow};
-use crate::estimate::NEARBY;
+use crate::estimate::outline;
 use crate::navigator::{ARRIVED, after};
 use crate::{Path, Roadmap, Route, RouteRequest, Situation, steer};
 
@@ -94,10 +94,11 @@ fn walk(
             continue;
         };
         let (scan, path, radius) = (seen.value.clone(), person.path.clone(), body.radius);
-        let situation = Situation { pose, scan, scanned_from: pose, path, radius, drive };
-        let nearby: Vec<_> = situation.obstacles(NEARBY).collect();
+        let nearby = outline(&scan, pose);
+        let situation = Situation { pose, scan, scanned_from: pose, nearby, path, radius, drive };
         let brakes = Brakes::new(body, &drive, (time.now() - seen.captured) + 2 * time.dt());
-        step.0 = brakes.apply(follow(steer(&situation, |_| ()), pose, &drive), pose, &nearby);
+        step.0 =
+            brakes.apply(follow(steer(&situation, |_| ()), pose, &drive), pose, &situation.nearby);
     }
     Ok(())
 }

@@ -2,7 +2,7 @@
 
 use bevy_app::{App, Plugin};
 use bevy_ecs::prelude::SystemSet;
-use tickwright_engine::{Act, IntoJob, Random, Rate, Sense, SimApp, hz};
+use tickwright_engine::{Act, IntoJob, Random, Rate, Sense, SimAccess, SimApp, hz};
 use tickwright_space::SpaceJobs;
 
 use crate::control::control;
@@ -38,9 +38,10 @@ pub enum NavigationJobs {
 
 impl Plugin for NavigationPlugin {
     fn build(&self, app: &mut App) {
+        let now = app.now();
         let estimate = estimate.every(self.control_rate).in_phase(Sense).after(SpaceJobs::Sensors);
         let control = control.every(self.control_rate).in_phase(Act).before(SpaceJobs::Actuation);
-        app.add_job(estimate.in_set(NavigationJobs::Estimate))
+        app.add_job(estimate.first_at(now).in_set(NavigationJobs::Estimate))
             .add_job(navigate.every(hz(10)).in_set(NavigationJobs::Navigate))
             .add_job(control.in_set(NavigationJobs::Control));
         app.register::<Estimate>().register::<Setpoint>();

@@ -9,6 +9,8 @@ use serde::{Deserialize, Serialize};
 use tickwright_engine::Random;
 use tickwright_space::Cell;
 
+use crate::headings::{free_ways, squeezed};
+use crate::navigator::ARRIVED;
 use crate::{AStar, BLOCKED, Path, Roadmap};
 
 /// Routes cost at most this many times the best, for a small share of the nodes.
@@ -24,6 +26,8 @@ const RETREAT_METRES: f64 = 2.0;
 const MAX_RETREAT_METRES: f64 = 16.0;
 /// How many places are considered as a refuge.
 const REFUGES: usize = 48;
+/// The spacing of the points on a way out.
+const WAY_OUT_STEP: f64 = 0.1;
 
 /// What the global planner returns.
 #[derive(Component, Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -86,10 +90,24 @@ impl RouteRequest {
         if let Some(detour) = tries_detour.then(|| way_to(self.goal, longest)).flatten() {
             return Route::ToGoal(detour);
         }
-        let reach = (RETREAT_METRES * setbacks).min(MAX_RETREAT_METRES);
-        let refuges = self.refuges(blockage, reach, random);
+        let reach = (RETREAT_METRES * (1.0 + setbacks)).min(MAX_RETREAT_METRES);
+        // The roadmap is too coarse to show the way out of a tight huddle, so some go by sight.
+        let by_roadmap = blockage.setbacks < 2 || random.chance(0.6);
+        let refuges = if by_roadmap { self.refuges(blockage, reach, random) } else { Vec::new() };
         let retreat = refuges.into_iter().find_map(|refuge| way_to(refuge, 1.5 * reach));
-        retreat.map_or(Route::Nowhere, Route::ToRefuge)
+        retreat.or_else(|| self.way_out(blockage, random)).map_or(Route::Nowhere, Route::ToRefuge)
+    }
+
+    /// A short straight path in one of the directions that the scan shows to be the most open.
+    fn way_out(&self, blockage: &Blockage, random: &mut Random) -> Option<Path> {
+        let seen: Vec<_> = blockage.seen.iter().map(|&at| at - self.from).collect();
+        let (_, way, length) = free_ways(&seen, squeezed(&seen, self.roadmap.radius()))
+            .map(|(way, free)| (way, free.min(RETREAT_METRES)))
+            .filter(|&(_, free)| free > WAY_OUT_STEP)
+            .map(|(way, free)| (free * random.uniform(0.5..1.0), way, free))
+            .max_by(|a, b| a.0.total_cmp(&b.0))?;
+        let steps = ((length + ARRIVED) / WAY_OUT_STEP) as u32;
+        Some(Path::new((0..steps).map(|step| self.from + way * WAY_OUT_STEP * f64::from(step))))
     }
 
     /// The nodes that the bodies in sight stand on.

@@ -4,27 +4,20 @@
 //! out from the scan how far the robot could go along each of a fan of headings, and takes the one
 //! that gets it nearest to the target.
 
-use std::f64::consts::PI;
-use std::sync::LazyLock;
-use std::time::Duration;
-
 use glam::DVec2;
-use tickwright_engine::{Latency, Task, ms, ns};
+use tickwright_engine::{Latency, Task, ms, us};
 use tickwright_space::Frame;
 
+use crate::estimate::NEARBY;
+use crate::headings::{HEADINGS, free_ways, squeezed};
 use crate::{Path, Situation, Velocity, local_planner};
 
 /// The least and the greatest distance along the path to the target, in metres.
 const LOOKAHEAD: (f64, f64) = (0.5, 1.6);
 /// How far the straight line to the target may stray from the path.
 const CORNER_CUT: f64 = 0.15;
-/// How far away returns matter.
-const SIGHT: f64 = 2.4;
-/// Returns closer together than this add nothing.
-const GRAIN: f64 = 0.04;
-/// The gap that the robot likes to keep, and the least that it accepts.
+/// The gap that the robot likes to keep.
 const ROOMY: f64 = 0.2;
-const TIGHT: f64 = 0.04;
 /// Squeezing through must end this much nearer to the target to be worth it.
 const TIGHT_PENALTY: f64 = 0.25;
 /// How far to the side the target moves, to pass somebody.
@@ -34,80 +27,44 @@ const TURN_PENALTY: f64 = 0.08;
 /// The robot slows so as to take this long over the free way ahead, in seconds.
 const HEADWAY: f64 = 0.7;
 
-const HEADINGS: usize = 64;
-
-/// The headings' cosines and sines, relative to the target. They are densest straight at it, where
-/// narrow gaps have to be threaded.
-static FAN: LazyLock<[[f32; HEADINGS]; 2]> = LazyLock::new(|| {
-    let heading = |number: usize| {
-        let share = 2.0 * number as f64 / HEADINGS as f64 - 1.0;
-        DVec2::from_angle(PI * share * (0.3 + 0.7 * share.abs()))
-    };
-    [0, 1].map(|axis| std::array::from_fn(|number| heading(number)[axis] as f32))
-});
-
-/// A latency for [`steer`] on a small on-board computer: 40 ms, and 2 µs for each unit.
-const BASE_LATENCY: Duration = ms(40);
-const LATENCY_PER_UNIT: Duration = ns(2000);
-
 /// [`steer`] as the local planner, with a latency of 40 ms plus 2 µs for each unit of its work.
 pub fn steering_planner() -> Task<Velocity> {
     local_planner(|situation, run| steer(situation, |units| run.count(units)))
-        .takes(Latency::counted(BASE_LATENCY, LATENCY_PER_UNIT))
+        .takes(Latency::counted(ms(40), us(2)))
 }
 
 /// Chooses a velocity that follows the path and avoids what the scan shows. It tells `count` of its
 /// work, a unit being one return tested against one heading.
 pub fn steer(situation: &Situation, mut count: impl FnMut(u64)) -> Velocity {
     let Situation { pose, radius, drive, path, .. } = situation;
-    let obstacles = thinned(situation.obstacles(SIGHT));
     let target = target_on(path);
-    let target = target + sidestep(situation, target, &obstacles);
+    let target = target + sidestep(situation, target);
     let (heading, distance) = (target - pose.position).normalize_and_length();
     let towards = Frame { origin: pose.position, heading };
-    let obstacles: Vec<_> = obstacles.into_iter().map(|at| towards.to_local(at)).collect();
+    let obstacles: Vec<_> = situation.nearby.iter().map(|&at| towards.to_local(at)).collect();
     let speed = |free: f64| (free / HEADWAY).min(drive.max_speed);
 
     count(obstacles.len() as u64);
     let off_the_line = |at: &DVec2| at.distance_squared(DVec2::X * at.x.min(distance).max(0.0));
-    if obstacles.iter().all(|at| off_the_line(at).sqrt() > radius + ROOMY) {
+    if obstacles.iter().all(|at| off_the_line(at) > (radius + ROOMY) * (radius + ROOMY)) {
         return Velocity(heading * speed(distance));
     }
 
     let facing = towards.vector_to_local(pose.heading());
     let mut best = (f64::INFINITY, DVec2::ZERO);
-    // A robot that is too close already may slide along, though not come closer.
-    let nearest = obstacles.iter().map(|at| at.length_squared()).fold(f64::INFINITY, f64::min);
-    let tight = (radius + TIGHT).min(0.995 * nearest.sqrt());
+    let tight = squeezed(&obstacles, *radius);
     for (reach, penalty) in [(radius + ROOMY, 0.0), (tight, TIGHT_PENALTY)] {
         count((obstacles.len() * HEADINGS) as u64);
-        for (number, free) in free_distances(&obstacles, reach).into_iter().enumerate() {
-            let way = DVec2::new(FAN[0][number].into(), FAN[1][number].into());
-            let travel = (distance * way.x).min(free.into()).max(0.0);
+        for (way, free) in free_ways(&obstacles, reach) {
+            let travel = (distance * way.x).min(free).max(0.0);
             let short = (way * travel - DVec2::X * distance).length_squared().sqrt();
             let cost = short + penalty + TURN_PENALTY * (1.0 - way.dot(facing));
             if cost < best.0 && travel > 0.0 {
-                best = (cost, way * speed(distance.min(free.into())));
+                best = (cost, way * speed(distance.min(free)));
             }
         }
     }
     Velocity(heading.rotate(best.1))
-}
-
-fn thinned(points: impl Iterator<Item = DVec2>) -> Vec<DVec2> {
-    let mut kept: Vec<DVec2> = Vec::with_capacity(128);
-    let mut skipped = None;
-    for point in points {
-        let step = kept.last().map_or(f64::INFINITY, |last| last.distance_squared(point));
-        if step < GRAIN * GRAIN {
-            skipped = Some(point);
-            continue;
-        }
-        // The last return before a jump is a corner, or the edge of a body.
-        kept.extend(skipped.take().filter(|_| step > 4.0 * GRAIN * GRAIN));
-        kept.push(point);
-    }
-    kept
 }
 
 /// The farthest point ahead that the path leads to in nearly a straight line.
@@ -126,17 +83,18 @@ fn target_on(path: &Path) -> DVec2 {
 /// The path keeps clear of walls, so whatever stands on it is a body. The robot passes it on the
 /// right, unless it is well over to that side already. A robot coming the other way sees the same,
 /// and so the two agree without a word.
-fn sidestep(situation: &Situation, target: DVec2, obstacles: &[DVec2]) -> DVec2 {
-    let Situation { pose, path, radius, .. } = situation;
+fn sidestep(situation: &Situation, target: DVec2) -> DVec2 {
+    let Situation { pose, path, radius, nearby, .. } = situation;
     let start = path.ahead().first().copied().unwrap_or(target);
     let (heading, length) = (target - start).normalize_and_length();
     let lane = Frame { origin: start, heading };
     let me = lane.to_local(pose.position);
-    let stretch: Vec<_> = path.measured().take_while(|(_, along)| *along <= SIGHT).collect();
-    let is_on_path =
-        |at: DVec2| stretch.iter().any(|it| it.0.distance_squared(at) < radius * radius);
+    let is_on_path = |at: DVec2| {
+        let mut stretch = path.measured().take_while(|(_, along)| *along <= NEARBY);
+        stretch.any(|(point, _)| point.distance_squared(at) < radius * radius)
+    };
 
-    let blockers = obstacles.iter().map(|&at| (at, lane.to_local(at))).filter(|&(at, seen)| {
+    let blockers = nearby.iter().map(|&at| (at, lane.to_local(at))).filter(|&(at, seen)| {
         seen.x > me.x && seen.x < length + 0.6 && seen.y.abs() < *radius && is_on_path(at)
     });
     let Some((_, nearest)) = blockers.min_by(|a, b| a.1.x.total_cmp(&b.1.x)) else {
@@ -145,23 +103,4 @@ fn sidestep(situation: &Situation, target: DVec2, obstacles: &[DVec2]) -> DVec2 
     let side = if nearest.y - me.y < -0.5 * radius { 1.0 } else { -1.0 };
     // No sidestep is wanted at the end of the path, which has to be reached.
     heading.perp() * side * SIDESTEP * (length / LOOKAHEAD.1).min(1.0)
-}
-
-/// How far a disc of this radius can go along each heading before it touches a point.
-fn free_distances(points: &[DVec2], radius: f64) -> [f32; HEADINGS] {
-    let radius_squared = (radius * radius) as f32;
-    let [cosines, sines] = &*FAN;
-    let mut free = [f32::INFINITY; HEADINGS];
-    for point in points {
-        let (x, y) = (point.x as f32, point.y as f32);
-        let outside = x * x + y * y - radius_squared;
-        for ((free, cos), sin) in free.iter_mut().zip(cosines).zip(sines) {
-            let along = x * cos + y * sin;
-            let squared = along * along - outside;
-            let touch = along - squared.abs().sqrt();
-            let is_sooner = (along > 0.0) & (squared > 0.0) & (touch < *free);
-            *free = if is_sooner { touch } else { *free };
-        }
-    }
-    free
 }

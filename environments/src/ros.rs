@@ -55,10 +55,20 @@ struct Description {
 }
 
 #[derive(Clone, Copy, Deserialize)]
-#[serde(untagged, expecting = "`negate` must be 0, 1, true or false")]
-enum Flag {
-    Number(i64),
-    Boolean(bool),
+#[serde(try_from = "String")]
+struct Flag(bool);
+
+impl TryFrom<String> for Flag {
+    type Error = MapFault;
+
+    fn try_from(text: String) -> Result<Self, MapFault> {
+        match (text.to_lowercase().as_str(), text.parse::<i64>()) {
+            (_, Ok(number)) => Ok(Self(number != 0)),
+            ("true" | "yes" | "on", _) => Ok(Self(true)),
+            ("false" | "no" | "off", _) => Ok(Self(false)),
+            _ => Err(MapFault::value("negate", format!("`{text}`"), "0, 1, true or false")),
+        }
+    }
 }
 
 #[derive(Clone, Copy, Default, Deserialize)]
@@ -110,10 +120,7 @@ impl Description {
     fn occupancy(&self, Rgba([red, green, blue, alpha]): Rgba<u16>) -> Occupancy {
         let sum = u32::from(red) + u32::from(green) + u32::from(blue);
         let shade = f64::from(sum) / (3.0 * f64::from(u16::MAX));
-        let chance = match self.negate {
-            Flag::Number(0) | Flag::Boolean(false) => 1.0 - shade,
-            _ => shade,
-        };
+        let chance = if self.negate.0 { shade } else { 1.0 - shade };
         match self.mode {
             _ if alpha < u16::MAX => Occupancy::Unknown,
             Mode::Raw => match (shade * 255.0).round() as u8 {

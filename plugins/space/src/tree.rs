@@ -6,8 +6,11 @@ use glam::DVec2;
 
 use crate::shapes::Rect;
 
-/// Each split about halves the boxes, so this is deep enough for any number that fits a `u32`.
-pub(crate) const MAX_DEPTH: usize = 40;
+/// Each side of a split gets at least about one in this many of the boxes.
+const MAX_IMBALANCE: usize = 4;
+
+/// Deep enough for a hundred million leaves at that imbalance, which is more than a map can have.
+pub(crate) const MAX_DEPTH: usize = 72;
 
 /// A binary tree over numbered boxes. The root is node 0.
 #[derive(Clone, Debug)]
@@ -51,10 +54,15 @@ impl BoxTree {
         }
         let size = bounds.max - bounds.min;
         let axis = usize::from(size.y > size.x);
+        let place = |one: &(Rect, usize)| one.0.centre()[axis];
+        // Cutting through the middle of the space gives tighter boxes than halving the count.
+        let below = boxes.iter().filter(|one| place(one) < bounds.centre()[axis]).count();
+        let least = boxes.len() / MAX_IMBALANCE;
+        let wanted = below.clamp(least, boxes.len() - least);
         // Full leaves make loops of one length, which the processor predicts.
-        let half = (boxes.len() / 2).next_multiple_of(per_leaf);
-        boxes
-            .select_nth_unstable_by(half, |a, b| a.0.centre()[axis].total_cmp(&b.0.centre()[axis]));
+        let leaves = ((wanted + per_leaf / 2) / per_leaf).clamp(1, (boxes.len() - 1) / per_leaf);
+        let half = leaves * per_leaf;
+        boxes.select_nth_unstable_by(half, |a, b| place(a).total_cmp(&place(b)));
         self.grow(run.start..run.start + half, per_leaf);
         self.nodes[at].content = Content::Fork { second: self.nodes.len() };
         self.grow(run.start + half..run.end, per_leaf);

@@ -8,10 +8,13 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use crate::agents::Estimate;
 use crate::prelude::*;
 
 /// How long it takes to load or unload.
 const HANDLING: Duration = secs(1);
+/// A courier is sent to the nearest of this many loads, which wait at random stations.
+const WAITING_LOADS: usize = 8;
 
 /// A load to be taken from one station to another.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -29,6 +32,8 @@ pub struct Order {
 pub struct NextOrder {
     /// The number of the order that it last delivered.
     pub delivered: Option<u64>,
+    /// Where it thinks that it is.
+    pub position: DVec2,
 }
 
 /// The agent that makes up orders and keeps track of who has which.
@@ -54,7 +59,9 @@ impl Dispatcher {
             return open;
         }
         let count = self.stations.len();
-        let from = random.index(count);
+        let away = |station: &usize| self.stations[*station].distance_squared(request.position);
+        let waiting = (0..WAITING_LOADS).map(|_| random.index(count));
+        let from = waiting.min_by(|a, b| away(a).total_cmp(&away(b))).unwrap_or_default();
         let to = (from + 1 + random.index(count - 1)) % count;
         let (pickup, dropoff) = (self.stations[from], self.stations[to]);
         let order = Order { number: self.issued, pickup, dropoff };
@@ -113,10 +120,10 @@ pub(super) fn carry_orders(
     time: JobTime,
     mut answers: Inbox<Answer<NextOrder, Order>>,
     mut outbox: Outbox<NextOrder>,
-    mut couriers: Query<(&AgentId, &mut Courier, &mut Navigator)>,
+    mut couriers: Query<(&AgentId, &Estimate, &mut Courier, &mut Navigator)>,
 ) {
     for answer in answers.read() {
-        let Ok((_, mut courier, mut navigator)) = couriers.get_mut(answer.entity()) else {
+        let Ok((.., mut courier, mut navigator)) = couriers.get_mut(answer.entity()) else {
             continue;
         };
         courier.errand = answer.reply.as_ref().map_or(Errand::Free, |&order| {
@@ -124,13 +131,14 @@ pub(super) fn carry_orders(
             Errand::Fetching(order)
         });
     }
-    for (me, mut courier, mut navigator) in &mut couriers {
+    for (me, estimate, mut courier, mut navigator) in &mut couriers {
         if navigator.goal().is_some() || time.now() < courier.busy_until {
             continue;
         }
         courier.errand = match courier.errand {
             Errand::Free => {
-                let request = NextOrder { delivered: courier.delivered };
+                let Some(Pose { position, .. }) = estimate.pose() else { continue };
+                let request = NextOrder { delivered: courier.delivered, position };
                 outbox.from(me).ask::<Order>(courier.dispatcher, request, courier.timeout);
                 Errand::Asking
             }
