@@ -11,6 +11,7 @@
 
 mod compare;
 mod list;
+mod map;
 mod options;
 mod outputs;
 mod progress;
@@ -54,6 +55,8 @@ enum Command {
     Check(compare::CheckOptions),
     /// Run a scenario for each combination of some values and seeds
     Sweep(sweep::SweepOptions),
+    /// Describe a map, or solve the path problems on it
+    Map(map::MapOptions),
 }
 
 /// Runs the command in the process's arguments.
@@ -98,6 +101,7 @@ fn dispatch(scenarios: &[Scenario], cli: Cli, out: &mut dyn Write) -> Result<(),
         Command::Replay(options) => run::replay(scenarios, &options, out),
         Command::Diff(options) => compare::diff(scenarios, &options, out),
         Command::Check(options) => compare::check(scenarios, &options, out),
+        Command::Map(options) => map::map(&options, out),
         Command::Sweep(options) => sweep::sweep(scenarios, &options, out),
     }
 }
