@@ -6,6 +6,7 @@ pub mod engine;
 pub mod features;
 mod nexosim_peer;
 pub mod pacing;
+pub mod robots;
 
 use std::time::{Duration, Instant};
 

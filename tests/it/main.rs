@@ -13,6 +13,7 @@ mod processors;
 mod recording;
 mod reference;
 mod requests;
+mod robots;
 mod scenarios;
 mod scripts;
 mod sites;

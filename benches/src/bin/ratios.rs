@@ -4,7 +4,7 @@
 use std::process::Command;
 
 use tickwright::prelude::*;
-use tickwright_benches::{Timing, Workload, engine, features, pacing};
+use tickwright_benches::{Timing, Workload, engine, features, pacing, robots};
 
 /// The contenders take turns, so that a slow spell of the machine falls on all of them.
 const ROUNDS: usize = 5;
@@ -37,7 +37,8 @@ fn main() {
     let is_wanted = |name: &str| args.first().is_none_or(|part| name.contains(part));
 
     println!("| Workload | ns per unit | Beside | Target |\n| --- | --- | --- | --- |");
-    let workloads = engine::workloads().into_iter().chain(features::workloads());
+    let workloads =
+        engine::workloads().into_iter().chain(features::workloads()).chain(robots::workloads());
     workloads.filter(|workload| is_wanted(workload.name)).for_each(|workload| print_row(&workload));
     if is_wanted("memory") {
         println!("\n| Memory for each | Bytes |\n| --- | --- |");
