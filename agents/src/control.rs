@@ -5,7 +5,7 @@ use std::time::Duration;
 use bevy_ecs::prelude::*;
 use glam::DVec2;
 use serde::{Deserialize, Serialize};
-use tickwright_engine::{JobTime, SimTime, ms};
+use tickwright_engine::{JobTime, Parallel, SimTime, ms};
 use tickwright_space::{Body, Drive, DriveCommand, Pose, Steering, Twist};
 
 use crate::{Estimate, Velocity};
@@ -36,20 +36,22 @@ pub struct Setpoint {
 
 pub(crate) fn control(
     time: JobTime,
+    mut parallel: Parallel,
     mut robots: Query<(&Setpoint, &Estimate, &Body, &Drive, &mut DriveCommand)>,
 ) {
-    for (setpoint, estimate, body, drive, mut command) in &mut robots {
-        let is_fresh = time.now() - setpoint.given < COMMAND_TIMEOUT;
+    let (now, dt) = (time.now(), time.dt());
+    parallel.for_each(&mut robots, |(setpoint, estimate, body, drive, mut command)| {
+        let is_fresh = now - setpoint.given < COMMAND_TIMEOUT;
         let known = (estimate.pose(), estimate.odometry(), estimate.sighting());
         command.0 = match known {
             (Some(pose), Some(odometry), Some(sighting)) if is_fresh => {
-                let blind_for = (time.now() - sighting.captured) + 2 * time.dt();
+                let blind_for = (now - sighting.captured) + 2 * dt;
                 let brakes = Brakes::new(body, drive, blind_for);
                 brakes.apply(follow(setpoint.velocity, pose, drive), odometry, &sighting.nearby)
             }
             _ => Twist::default(),
         };
-    }
+    });
 }
 
 /// Turns towards `velocity`, and drives the faster the better the heading agrees with it.

@@ -14,6 +14,9 @@ pub(super) const RADIUS: f64 = 0.2;
 /// How far apart bodies start, centre to centre.
 const START_SPACING: f64 = 0.75;
 
+/// On a larger floor the roadmap would be too coarse to drive by.
+const MAX_SQUARE_KM: f64 = 4.0;
+
 /// The `map` and `cell` parameters. The map is indexed once, however many sites and runs use it.
 pub(super) struct Floor {
     grid: Option<Grid<Occupancy>>,
@@ -26,6 +29,11 @@ impl Floor {
         let cell = params.within("cell", "1", RESOLUTIONS, "metres a cell, for a MovingAI map")?;
         let about = "a ROS map's .yaml, or a MovingAI .map";
         let grid = params.file("map", "generated", about, |path| load_map(path, cell))?;
+        let area = grid.as_ref().map_or(0.0, |grid| grid.size().element_product() / 1e6);
+        if area > MAX_SQUARE_KM {
+            let cause = format!("the map covers {area:.1} km², and the limit is {MAX_SQUARE_KM}");
+            return Err(BadInput::new(cause).help("check its `resolution`, or the `cell`"));
+        }
         Ok(Self { grid, robots, roadmap: OnceLock::new() })
     }
 

@@ -30,8 +30,9 @@ pub(crate) struct Node {
 pub(crate) enum Content {
     /// A run of [`BoxTree::boxes`].
     Leaf(Range<usize>),
-    /// The first child follows its parent; this is where the second is.
-    Fork { second: usize },
+    /// The first child follows its parent, and `second` says where the other is. Its boxes have
+    /// their centres beyond `cut`, along `axis`.
+    Fork { second: usize, axis: u8, cut: f64 },
 }
 
 impl BoxTree {
@@ -63,8 +64,9 @@ impl BoxTree {
         let leaves = ((wanted + per_leaf / 2) / per_leaf).clamp(1, (boxes.len() - 1) / per_leaf);
         let half = leaves * per_leaf;
         boxes.select_nth_unstable_by(half, |a, b| place(a).total_cmp(&place(b)));
+        let cut = place(&boxes[half]);
         self.grow(run.start..run.start + half, per_leaf);
-        self.nodes[at].content = Content::Fork { second: self.nodes.len() };
+        self.nodes[at].content = Content::Fork { second: self.nodes.len(), axis: axis as u8, cut };
         self.grow(run.start + half..run.end, per_leaf);
     }
 
@@ -84,7 +86,7 @@ impl BoxTree {
                     let near = self.boxes[run.clone()].iter().filter(|one| is_near(one.0));
                     near.for_each(|&(bounds, number)| visit(number, bounds));
                 }
-                &Content::Fork { second } => {
+                &Content::Fork { second, .. } => {
                     waiting[depth..depth + 2].copy_from_slice(&[second, at + 1]);
                     depth += 2;
                 }

@@ -18,7 +18,7 @@ fn real_map(name: &str) -> Option<PathBuf> {
     let folder = std::env::var_os("TICKWRIGHT_MAPS");
     if folder.is_none() {
         // Unlike `eprintln!`, this is not hidden when the test passes.
-        writeln!(std::io::stderr(), "skipped: {name} needs TICKWRIGHT_MAPS").unwrap();
+        let _ = writeln!(std::io::stderr(), "skipped: {name} needs TICKWRIGHT_MAPS");
     }
     Some(PathBuf::from(folder?).join(name))
 }
