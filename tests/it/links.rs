@@ -94,6 +94,22 @@ fn reach_is_asked_for_each_recipient() {
 }
 
 #[test]
+fn a_radio_reaches_as_far_as_its_range() {
+    let mut app = sim();
+    let log = log_pings(&mut app);
+    app.add_link(Link::new("air").reach(tickwright::space::within_range(5.0)).carries_all());
+    let pose = |x, y| Pose { position: DVec2::new(x, y), yaw: 0.0 };
+    let [me, near, far] =
+        [pose(1.0, 1.0), pose(4.0, 5.0), pose(4.1, 5.0)].map(|it| app.spawn_agent(it));
+    let nowhere = app.spawn_agent(());
+    for to in [near, far, nowhere] {
+        app.post(|outbox| _ = outbox.from(me).send(to, Ping(to.serial())));
+    }
+    app.run_until_idle().unwrap();
+    assert_eq!(log.take(), [(0, 1), (0, 3)]);
+}
+
+#[test]
 fn a_wrong_or_missing_link_is_an_error() {
     let air = || Link::new("air");
     let wrong = [

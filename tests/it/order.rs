@@ -58,6 +58,17 @@ fn a_conflict_with_no_order_names_both_jobs_the_data_and_the_fix() {
 }
 
 #[test]
+fn a_refused_order_can_be_mended() {
+    let mut app = sim();
+    log_pings(&mut app);
+    app.insert_resource(X(1)).add_job(tick(add_one)).add_job(tick(double));
+    assert!(app.step().is_err_and(|error| error.can_go_on()) && app.summary().is_ok());
+    app.remove_job("add_one").unwrap();
+    app.step().unwrap();
+    assert_eq!(app.world().resource::<X>().0, 2);
+}
+
+#[test]
 fn order_through_a_third_job_and_declared_commuting_are_enough() {
     let between = tick(|| {}).after(double).before(add_one);
     assert_eq!(x_after([tick(add_one), between, tick(double)]), Ok(3));

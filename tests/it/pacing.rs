@@ -122,6 +122,16 @@ fn the_handle_names_a_compute_that_never_returns_and_can_stop_the_run() {
 }
 
 #[test]
+fn pacing_can_begin_while_a_compute_waits_for_the_only_thread() {
+    let mut app = sim_with(SimPlugin::default().threads(1).wall_clock(FakeClock::default()));
+    app.add_task(planner(|_| {}).asap().takes(ms(10))).spawn_agent(());
+    app.run_for(ms(5)).unwrap();
+    app.control().set_speed(1.0);
+    app.run_for(ms(20)).unwrap();
+    assert_eq!(app.summary().unwrap().counts.tasks, 2);
+}
+
+#[test]
 fn an_interrupted_run_can_go_on() {
     let (mut app, log) = (sim(), Log::pair().0);
     let control = app.control();

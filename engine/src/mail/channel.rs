@@ -8,9 +8,9 @@ use bevy_ecs::prelude::*;
 
 use super::delivery::Reader;
 use super::image::ChannelState;
-use super::office::{Desk, Export, Ranks};
+use super::office::{Desk, Ranks};
 use super::outbox::Draft;
-use super::{Address, Envelope, Fate, InFlight, Mail, ScriptMail};
+use super::{Address, Envelope, Export, Fate, InFlight, Mail, ScriptMail};
 use crate::agent::Directory;
 use crate::driver::Core;
 use crate::error::{ErrorKind, SimError, SimResult};
@@ -318,7 +318,7 @@ impl<M: Mail> AnyChannel for Channel<M> {
         self.header.reuses_entities = !core.seen_by_jobs.has_read(self.header.component);
         for reader in &mut self.readers {
             let (rank, spec) = ranks[&reader.job];
-            reader.rank = rank;
+            (reader.rank, reader.is_recorder) = (rank, spec.phase == Phase::Record);
             reader.is_trigger = spec.mail_triggers.iter().any(|(m, _)| *m == TypeId::of::<M>());
         }
     }

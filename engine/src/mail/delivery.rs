@@ -19,6 +19,7 @@ pub(super) struct Reader<M> {
     pub job: Address,
     pub rank: usize,
     pub is_trigger: bool,
+    pub is_recorder: bool,
     pub unread: Unread<M>,
     filter: Option<Box<dyn Matcher>>,
     /// Whether it takes the letter that is being handed out.
@@ -31,7 +32,17 @@ pub(super) struct Reader<M> {
 impl<M> Reader<M> {
     pub fn new(job: Address, filter: Option<Box<dyn Matcher>>, unread: Unread<M>) -> Self {
         let (batch, held) = (VecDeque::new(), VecDeque::new());
-        Self { job, rank: 0, is_trigger: false, unread, filter, is_match: false, batch, held }
+        Self {
+            job,
+            rank: 0,
+            is_trigger: false,
+            is_recorder: false,
+            unread,
+            filter,
+            is_match: false,
+            batch,
+            held,
+        }
     }
 
     pub fn release_held(&mut self, core: &mut Core) {

@@ -6,14 +6,14 @@ use bevy_ecs::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::channel::{Channel, Traffic};
-use super::link::NetworkImage;
+use super::network::NetworkImage;
 use super::request::{RequestImage, UndeliverableRequest};
 use super::topic::Subscriptions;
 use super::{Address, Envelope, Export, Fate, InFlight, Letter, Mail, MailCounts, PostOffice};
 use crate::driver::Core;
 use crate::error::SimResult;
 use crate::state::{Tally, decode, encode, lacking};
-use crate::{Observation, Phase, SimTime};
+use crate::{Observation, SimTime};
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct PostImage {
@@ -32,7 +32,7 @@ pub(crate) struct PostImage {
 type Waiting<M> = (Vec<(Envelope, M)>, Vec<VecDeque<Letter<M>>>);
 
 pub(super) trait ChannelState {
-    fn tally(&mut self, tally: &mut Tally, core: &Core, world: &World) -> SimResult;
+    fn tally(&mut self, tally: &mut Tally, world: &World) -> SimResult;
     fn show_in_flight(&mut self, imports: &[&Export], core: &mut Core, world: &World) -> SimResult;
     fn image(&mut self, world: &World) -> SimResult<Option<Vec<u8>>>;
     fn despawn_all(&mut self, world: &mut World);
@@ -46,7 +46,7 @@ impl<M: Mail> Channel<M> {
 }
 
 impl<M: Mail> ChannelState for Channel<M> {
-    fn tally(&mut self, tally: &mut Tally, core: &Core, world: &World) -> SimResult {
+    fn tally(&mut self, tally: &mut Tally, world: &World) -> SimResult {
         let mut add = |holder: Address, name: &str, envelope: &Envelope, body: &M| {
             // A recorder's tick can shift the round, which changes nothing else.
             tally.add(Some(holder), name, &(body, Envelope { round: 0, ..*envelope }))
@@ -56,7 +56,7 @@ impl<M: Mail> ChannelState for Channel<M> {
         self.in_flight
             .iter(world)
             .try_for_each(|it| add(it.envelope.to, &flying, &it.envelope, it))?;
-        for reader in self.readers.iter().filter(|it| core.order.phase(it.rank) != Phase::Record) {
+        for reader in self.readers.iter().filter(|it| !it.is_recorder) {
             reader
                 .unread
                 .lock()
@@ -115,8 +115,8 @@ impl PostOffice {
         self.imports.iter().map(|(_, import)| import).filter(|it| !it.is_from_outside()).collect()
     }
 
-    pub fn tally(&mut self, tally: &mut Tally, core: &Core, world: &World) -> SimResult {
-        self.channels.iter_mut().try_for_each(|channel| channel.tally(tally, core, world))?;
+    pub fn tally(&mut self, tally: &mut Tally, world: &World) -> SimResult {
+        self.channels.iter_mut().try_for_each(|channel| channel.tally(tally, world))?;
         let mut imports = self.imports_from_sites().into_iter();
         imports.try_for_each(|it| tally.add(Some(it.envelope.to), "mail from another site", it))
     }

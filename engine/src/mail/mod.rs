@@ -6,6 +6,7 @@
 //! *reader* that matches the recipient, where it waits for that job's [`Inbox`].
 
 mod address;
+mod border;
 mod channel;
 mod delivery;
 mod envelope;
@@ -13,6 +14,7 @@ mod image;
 mod inbox;
 mod ledger;
 mod link;
+mod network;
 mod office;
 mod outbox;
 mod request;
@@ -22,6 +24,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 pub use self::address::{Address, Topic};
+pub(crate) use self::border::Export;
 pub(crate) use self::channel::Traffic;
 pub use self::envelope::{Envelope, InFlight, Letter, MailId};
 pub(crate) use self::image::PostImage;
@@ -29,7 +32,7 @@ pub use self::inbox::Inbox;
 pub(crate) use self::inbox::{Matcher, ScriptMail, Unread, matcher};
 pub use self::ledger::{Fate, MailCounts};
 pub use self::link::{Link, LinkId, Links};
-pub(crate) use self::office::{Export, PostOffice};
+pub(crate) use self::office::PostOffice;
 pub(crate) use self::outbox::Collection;
 pub use self::outbox::{Drafts, Outbox, Posted, Sender};
 pub(crate) use self::request::Asker;

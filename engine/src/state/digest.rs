@@ -91,6 +91,6 @@ impl Engine {
         for (name, kind) in self.state.kinds.iter().filter(|(_, kind)| kind.is_digested) {
             (kind.tally)(name, tally, world)?;
         }
-        self.post.tally(tally, &self.core, world)
+        self.post.tally(tally, world)
     }
 }

@@ -62,6 +62,10 @@ impl Engine {
         let may_compute = !self.pacer.must_stay_responsive();
         let is_due = matches!(meter.reading, Reading::Known(_));
         let may_claim = may_compute && (is_due || compute.is_familiar || threads.count == 1);
+        if !may_compute && threads.count == 1 {
+            // If it began before the run was paced, no worker has heard of it.
+            threads.queue.push(compute.clone(), run.started, 1, threads.compute_pool());
+        }
 
         let (mut idle_since, mut notice) = (None, None);
         loop {
