@@ -4,7 +4,6 @@ use bevy_app::App;
 use bevy_ecs::component::Mutable;
 use bevy_ecs::prelude::*;
 
-use crate::agent::Directory;
 use crate::bridge::Bridge;
 use crate::naming::key_of;
 use crate::{Address, AgentId, Drafts, Environment, Mail, Random, SimTime, SiteId, Topic};
@@ -44,13 +43,9 @@ pub trait SimAccess {
     /// Spawns an agent with these components, its [`AgentId`] and its [`Random`] stream.
     fn spawn_agent(&mut self, components: impl Bundle) -> AgentId {
         let world = self.sim_world_mut();
-        let agent = match world.get_resource::<Directory>() {
-            Some(directory) => directory.reserve_id(),
-            None => {
-                Bridge::of(world);
-                world.resource::<Directory>().reserve_id()
-            }
-        };
+        let reserve = |bridge: &Bridge| bridge.directory.write().reserve_id();
+        let agent =
+            world.get_resource().map(reserve).unwrap_or_else(|| reserve(&Bridge::of(world)));
         world.spawn((agent, components));
         agent
     }
@@ -67,12 +62,12 @@ pub trait SimAccess {
 
     /// The entity of a living agent.
     fn agent_entity(&self, agent: AgentId) -> Option<Entity> {
-        self.sim_world().get_resource::<Directory>()?.entity(agent)
+        self.sim_world().get_resource::<Bridge>()?.directory.read().entity(agent)
     }
 
     /// The agent with this [`AgentName`](crate::AgentName).
     fn agent_named(&self, name: &str) -> Option<AgentId> {
-        self.sim_world().get_resource::<Directory>()?.names.get(name).copied()
+        self.sim_world().get_resource::<Bridge>()?.directory.read().names.get(name).copied()
     }
 
     /// A living agent's entity, to add or remove components.

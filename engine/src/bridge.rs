@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
 use bevy_ecs::prelude::*;
-use parking_lot::Mutex;
+use parking_lot::{Mutex, RwLock};
 
 use crate::agent::Directory;
 use crate::driver::Engine;
@@ -25,6 +25,8 @@ pub(crate) struct Bridge(Arc<Shared>);
 
 pub(crate) struct Shared {
     pub settings: Settings,
+    /// Not a resource, since looking one up takes a tenth of the time of a message.
+    pub directory: RwLock<Directory>,
     pub metrics: Mutex<BTreeMap<String, Metric>>,
     seed: AtomicU64,
     now: AtomicU64,
@@ -35,6 +37,7 @@ pub(crate) struct Shared {
 impl Bridge {
     pub fn new(settings: Settings, seed: u64) -> Self {
         Self(Arc::new(Shared {
+            directory: RwLock::new(Directory::new(settings.site)),
             settings,
             metrics: Mutex::default(),
             seed: AtomicU64::new(seed),
@@ -58,9 +61,8 @@ impl Bridge {
         self.seed.load(Relaxed)
     }
 
-    pub fn set_seed(&self, seed: u64, world: &mut World) {
+    pub fn set_seed(&self, seed: u64) {
         self.seed.store(seed, Relaxed);
-        world.resource_mut::<Directory>().seed = seed;
     }
 
     #[inline]

@@ -6,7 +6,6 @@ use std::time::Duration;
 use bevy_app::{App, AppExit, Main, Plugin};
 use bevy_ecs::prelude::*;
 
-use crate::agent::Directory;
 use crate::bridge::Bridge;
 use crate::driver::{Engine, Horizon};
 use crate::parallel::Threads;
@@ -103,7 +102,6 @@ impl SimPlugin {
     pub(crate) fn install(&self, world: &mut World) {
         let bridge = Bridge::new(self.settings.clone(), self.seed);
         world.insert_resource(bridge.clone());
-        world.insert_resource(Directory::new(self.settings.site, self.seed));
         Engine::new(bridge, self).store(world);
     }
 }

@@ -1,5 +1,3 @@
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
-
 use bevy_ecs::prelude::*;
 use foldhash::HashMap;
 
@@ -11,14 +9,10 @@ const PAGE_SIZE: usize = 256;
 ///
 /// Serial numbers are never reused, so the table is kept in pages, and a page is freed with its
 /// last agent. Memory then follows the population, not the number of births.
-#[derive(Resource)]
 pub(crate) struct Directory {
     site: SiteId,
-    /// Kept here so that a birth needs no other resource.
-    pub seed: u64,
-    /// Atomic so that a job can take an id through a shared borrow. Jobs that spawn run one at a
-    /// time, so the order is fixed.
-    next_serial: AtomicU64,
+    /// How many ids have been given out.
+    pub births: u64,
     pages: Vec<Option<Box<Page>>>,
     pub names: HashMap<String, AgentId>,
     /// Whether the engine is told of each spawn and despawn, which only tasks and watchers need.
@@ -37,24 +31,24 @@ struct Entry {
 }
 
 impl Directory {
-    pub fn new(site: SiteId, seed: u64) -> Self {
+    pub fn new(site: SiteId) -> Self {
         Self {
             site,
-            seed,
-            next_serial: AtomicU64::new(0),
+            births: 0,
             pages: Vec::new(),
             names: HashMap::default(),
             announces_changes: false,
         }
     }
 
-    pub fn reserve_id(&self) -> AgentId {
-        AgentId::new(self.site, self.next_serial.fetch_add(1, Relaxed))
+    pub fn reserve_id(&mut self) -> AgentId {
+        self.births += 1;
+        AgentId::new(self.site, self.births - 1)
     }
 
     /// Returns false for an id that was not reserved here, or that is taken.
     pub fn enrol(&mut self, agent: AgentId, entity: Entity) -> bool {
-        let is_reserved = agent.serial() < *self.next_serial.get_mut();
+        let is_reserved = agent.serial() < self.births;
         let Some((page, row)) = self.place(agent).filter(|_| is_reserved) else { return false };
         if self.pages.len() <= page {
             self.pages.resize_with(page + 1, || None);
@@ -88,15 +82,6 @@ impl Directory {
     pub fn entity(&self, agent: AgentId) -> Option<Entity> {
         let (page, row) = self.place(agent)?;
         self.pages.get(page)?.as_ref()?.entries[row].entity
-    }
-
-    /// How many ids have been given out.
-    pub fn births(&self) -> u64 {
-        self.next_serial.load(Relaxed)
-    }
-
-    pub fn set_births(&mut self, births: u64) {
-        *self.next_serial.get_mut() = births;
     }
 
     /// How many messages a living agent has sent.

@@ -5,7 +5,6 @@ use bevy_ecs::prelude::*;
 use bevy_ecs::world::DeferredWorld;
 use serde::{Deserialize, Serialize};
 
-use super::Directory;
 use crate::bridge::Bridge;
 use crate::{Observation, Random, SimError};
 
@@ -58,28 +57,28 @@ impl fmt::Debug for AgentId {
 
 fn enrol(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
     let agent = *world.get::<AgentId>(entity).expect("it was just inserted");
-    let mut directory = world.resource_mut::<Directory>();
-    let seed = directory.seed;
+    let bridge = world.resource::<Bridge>();
+    let (mut directory, seed) = (bridge.directory.write(), bridge.seed());
     if !directory.enrol(agent, entity) {
         let error = SimError::setup(format!("the id {agent} was inserted as a component"));
         let help = "ids are given by `spawn_agent`; to refer to an agent, wrap its id in a type";
-        world.resource::<Bridge>().fail(error.help(help));
+        bridge.fail(error.help(help));
     } else if directory.announces_changes {
-        world
-            .resource::<Bridge>()
-            .defer(move |engine, _| engine.core.observe(&Observation::Spawned(agent)));
+        bridge.defer(move |engine, _| engine.core.observe(&Observation::Spawned(agent)));
     }
+    drop(directory);
     // The stream's own hook would do this, but would have to find the id and the seed again.
     if let Some(mut stream) = world.get_mut::<Random>(entity).filter(|it| !it.is_seeded()) {
         *stream = Random::of(agent.into(), seed);
     }
 }
 
-fn withdraw(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
+fn withdraw(world: DeferredWorld, HookContext { entity, .. }: HookContext) {
     let agent = *world.get::<AgentId>(entity).expect("it is about to be removed");
-    let mut directory = world.resource_mut::<Directory>();
+    let bridge = world.resource::<Bridge>();
+    let mut directory = bridge.directory.write();
     if directory.withdraw(agent, entity) && directory.announces_changes {
-        world.resource::<Bridge>().defer(move |engine, _| engine.note_despawn(agent));
+        bridge.defer(move |engine, _| engine.note_despawn(agent));
     }
 }
 
@@ -104,23 +103,24 @@ fn name_and_id(world: &DeferredWorld, entity: Entity) -> Option<(String, AgentId
     Some((world.get::<AgentName>(entity)?.0.clone(), *world.get(entity)?))
 }
 
-fn list_name(mut world: DeferredWorld, context: HookContext) {
+fn list_name(world: DeferredWorld, context: HookContext) {
     let Some((name, agent)) = name_and_id(&world, context.entity) else { return };
-    let mut directory = world.resource_mut::<Directory>();
+    let bridge = world.resource::<Bridge>();
+    let mut directory = bridge.directory.write();
     let holder = *directory.names.entry(name.clone()).or_insert(agent);
     if holder != agent {
         let cause = format!("agents {holder} and {agent} are both named `{name}`");
-        world.resource::<Bridge>().fail(SimError::setup(cause).help("give each its own name"));
+        bridge.fail(SimError::setup(cause).help("give each its own name"));
     } else if directory.announces_changes {
-        world.resource::<Bridge>().defer(move |engine, _| {
+        bridge.defer(move |engine, _| {
             engine.core.observe(&Observation::Named { address: agent.into(), name: &name })
         });
     }
 }
 
-fn unlist_name(mut world: DeferredWorld, context: HookContext) {
+fn unlist_name(world: DeferredWorld, context: HookContext) {
     if let Some((name, _)) = name_and_id(&world, context.entity) {
-        world.resource_mut::<Directory>().names.remove(&name);
+        world.resource::<Bridge>().directory.write().names.remove(&name);
     }
 }
 

@@ -1,39 +1,40 @@
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
 
-use super::{AgentId, Directory};
+use super::AgentId;
 use crate::SimAccess;
+use crate::bridge::Bridge;
 
 /// Looks up the living agents of this site.
 #[derive(SystemParam)]
-pub struct Agents<'w> {
-    directory: Res<'w, Directory>,
+pub struct Agents<'s> {
+    bridge: Local<'s, Bridge>,
 }
 
 impl Agents<'_> {
     /// The agent's entity, to use with a `Query`.
     #[inline]
     pub fn entity(&self, agent: AgentId) -> Option<Entity> {
-        self.directory.entity(agent)
+        self.bridge.directory.read().entity(agent)
     }
 
     /// The agent with this [`AgentName`](crate::AgentName).
     pub fn named(&self, name: &str) -> Option<AgentId> {
-        self.directory.names.get(name).copied()
+        self.bridge.directory.read().names.get(name).copied()
     }
 }
 
 /// Spawns and despawns agents from a job. Like any command, that takes effect when the job ends.
 #[derive(SystemParam)]
 pub struct Spawner<'w, 's> {
-    directory: Res<'w, Directory>,
+    bridge: Local<'s, Bridge>,
     commands: Commands<'w, 's>,
 }
 
 impl Spawner<'_, '_> {
     /// Spawns an agent. The job can already address mail to the id.
     pub fn spawn(&mut self, components: impl Bundle) -> AgentId {
-        let agent = self.directory.reserve_id();
+        let agent = self.bridge.directory.write().reserve_id();
         self.commands.spawn((agent, components));
         agent
     }
@@ -42,7 +43,7 @@ impl Spawner<'_, '_> {
     pub fn despawn(&mut self, agent: AgentId) {
         // Looked up now, while the job has other work to cover the wait for memory. An agent that
         // this job spawned has no entity yet.
-        let known = self.directory.entity(agent);
+        let known = self.bridge.directory.read().entity(agent);
         self.commands.queue(move |world: &mut World| match known {
             Some(entity) => _ = world.try_despawn(entity),
             None => _ = world.despawn_agent(agent),

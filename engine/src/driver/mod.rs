@@ -76,7 +76,7 @@ impl Engine {
     pub fn new(bridge: Bridge, plugin: &SimPlugin) -> Box<Self> {
         Box::new(Self {
             roster: Roster::default(),
-            post: PostOffice::default(),
+            post: PostOffice::new(bridge.clone()),
             tasks: Tasks::default(),
             timers: Timers::default(),
             scripts: Scripts::default(),

@@ -78,7 +78,7 @@ impl Engine {
                 engine.settle_roster(world)?;
                 engine.run_errands(world)?;
             }
-            engine.state.end_set_up(world);
+            engine.state.end_set_up(engine.core.bridge.directory.read().births);
             engine.check_schedules(world)
         });
         prepared.map_err(|error| self.fail(error))

@@ -6,12 +6,11 @@ use std::sync::Arc;
 use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
 
-use super::delivery::Reader;
+use super::delivery::{Handout, Reader};
 use super::image::ChannelState;
 use super::office::{Desk, Ranks};
 use super::outbox::Draft;
 use super::{Address, Envelope, Export, Fate, InFlight, Mail, ScriptMail};
-use crate::agent::Directory;
 use crate::driver::Core;
 use crate::error::{ErrorKind, SimError, SimResult};
 use crate::naming::type_name;
@@ -108,7 +107,7 @@ impl<M: Mail> Channel<M> {
         core: &mut Core,
         world: &mut World,
     ) -> SimResult {
-        let directory = world.resource_mut::<Directory>().into_inner();
+        let mut directory = core.bridge.directory.write();
         for Draft { envelope, .. } in drafts.iter_mut() {
             let sent = match envelope.from.agent().and_then(|agent| directory.mail_sent(agent)) {
                 Some(sent) => sent,
@@ -124,6 +123,7 @@ impl<M: Mail> Channel<M> {
             envelope.sent = core.now;
             envelope.due = core.now;
         }
+        drop(directory);
         if self.header.traffic == Traffic::Mail {
             desk.counts.open(drafts.len() as u64);
         }
@@ -168,6 +168,7 @@ impl<M: Mail> Channel<M> {
     }
 
     /// Opens the draft's request, and puts it on its link. Returns false if it is lost there.
+    #[inline(never)]
     fn route(
         &self,
         draft: &mut Draft<M>,
@@ -205,6 +206,7 @@ impl<M: Mail> Channel<M> {
     }
 
     /// Hands a copy to each other site that it is for. Returns whether it is for this one too.
+    #[inline(never)]
     fn export(
         &self,
         envelope: &Envelope,
@@ -247,13 +249,7 @@ pub(super) trait AnyChannel: ChannelState + Any + Send {
     /// Takes the due mail out of its entities.
     fn land(&mut self, events: &[Event], world: &mut World);
     fn land_import(&mut self, import: &Export) -> SimResult;
-    fn deliver(
-        &mut self,
-        sender_rank: Option<usize>,
-        desk: &mut Desk,
-        core: &mut Core,
-        world: &World,
-    ) -> SimResult;
+    fn deliver(&mut self, sender_rank: Option<usize>, cx: &mut Handout) -> SimResult;
     fn release_held(&mut self, core: &mut Core);
     fn has_reader_after(&self, sender_rank: usize, core: &Core) -> bool;
     fn relink(&mut self, ranks: &Ranks, core: &Core);
@@ -276,7 +272,8 @@ impl<M: Mail> AnyChannel for Channel<M> {
         for entity in events.iter().map(|event| Entity::from_bits(event.key)) {
             if let Ok(mut mail) = in_flight.get_mut(entity) {
                 let mail = mail.bypass_change_detection();
-                self.arrived.extend(mail.body.take().map(|body| (mail.envelope, body)));
+                let Some(body) = mail.body.take() else { continue };
+                self.arrived.push((mail.envelope, body));
                 self.header.spent.push(entity);
             }
         }
@@ -290,14 +287,8 @@ impl<M: Mail> AnyChannel for Channel<M> {
         Ok(())
     }
 
-    fn deliver(
-        &mut self,
-        sender_rank: Option<usize>,
-        desk: &mut Desk,
-        core: &mut Core,
-        world: &World,
-    ) -> SimResult {
-        self.deliver_arrived(sender_rank, desk, core, world)
+    fn deliver(&mut self, sender_rank: Option<usize>, cx: &mut Handout) -> SimResult {
+        self.deliver_arrived(sender_rank, cx)
     }
 
     fn release_held(&mut self, core: &mut Core) {

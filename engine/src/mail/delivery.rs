@@ -53,7 +53,7 @@ impl<M> Reader<M> {
     }
 
     /// Returns how many letters then wait.
-    #[inline]
+    #[inline(always)]
     fn hand_over(&mut self, core: &mut Core) -> usize {
         if self.is_trigger {
             core.ready.insert(self.rank);
@@ -65,20 +65,21 @@ impl<M> Reader<M> {
 }
 
 /// Moves a sorted batch into a sorted queue.
-#[inline]
+#[inline(always)]
 fn merge<M>(queue: &mut VecDeque<Letter<M>>, batch: &mut VecDeque<Letter<M>>) {
-    let (Some(last), Some(first)) = (queue.back(), batch.front()) else {
-        if queue.is_empty() {
-            std::mem::swap(queue, batch);
-        }
-        return;
-    };
-    let (first, is_in_order) =
-        (first.envelope, last.envelope.reading_order() <= first.envelope.reading_order());
-    let overlap = (!is_in_order).then(|| queue.partition_point(|it| it.envelope.due < first.due));
+    if queue.is_empty() { std::mem::swap(queue, batch) } else { append_in_order(queue, batch) }
+}
+
+fn append_in_order<M>(queue: &mut VecDeque<Letter<M>>, batch: &mut VecDeque<Letter<M>>) {
+    let order = |letter: &Letter<M>| letter.envelope.reading_order();
+    let overlaps = |first: &&Letter<M>| queue.back().is_some_and(|last| order(last) > order(first));
+    let start = batch
+        .front()
+        .filter(overlaps)
+        .map(|first| queue.partition_point(|it| order(it) <= order(first)));
     queue.append(batch);
-    if let Some(start) = overlap {
-        queue.make_contiguous()[start..].sort_by_key(|letter| letter.envelope.reading_order());
+    if let Some(start) = start {
+        queue.make_contiguous()[start..].sort_by_key(order);
     }
 }
 
@@ -86,44 +87,36 @@ impl<M: Mail> Channel<M> {
     /// Decides the fate of the mail that has arrived. If it comes straight from the job at
     /// `sender_rank`, readers that are not declared after that job get it in the next round.
     #[inline]
-    pub fn deliver_arrived(
-        &mut self,
-        sender_rank: Option<usize>,
-        desk: &mut Desk,
-        core: &mut Core,
-        world: &World,
-    ) -> SimResult {
+    pub fn deliver_arrived(&mut self, sender_rank: Option<usize>, cx: &mut Handout) -> SimResult {
         let mut arrived = std::mem::take(&mut self.arrived);
         arrived.sort_unstable_by_key(|(envelope, _)| envelope.reading_order());
         self.header.deliveries += 1;
-        self.readers
-            .iter_mut()
-            .flat_map(|reader| &mut reader.filter)
-            .for_each(|f| f.refresh(world));
-
-        let mut cx = Handout { desk, core, world, directory: world.resource() };
+        for reader in &mut self.readers {
+            reader.filter.iter_mut().for_each(|filter| filter.refresh(cx.world));
+        }
         for (envelope, body) in arrived.drain(..) {
             if envelope.role == Role::ReplyToRequest {
-                self.deliver_reply(envelope, body, &mut cx)?;
+                self.deliver_reply(envelope, body, cx)?;
             } else if envelope.to.is_topic() {
-                self.deliver_to_topic(envelope, body, &mut cx)?;
-            } else if !self.offer(envelope, envelope.to, body, &mut cx)? {
+                self.deliver_to_topic(envelope, body, cx)?;
+            } else if !self.offer(envelope, envelope.to, body, cx)? {
                 cx.desk.bounce(&envelope);
             }
         }
         self.arrived = arrived;
 
         for reader in self.readers.iter_mut().filter(|reader| !reader.batch.is_empty()) {
-            if sender_rank.is_some_and(|sender| !core.order.is_declared(sender, reader.rank)) {
+            if sender_rank.is_some_and(|sender| !cx.core.order.is_declared(sender, reader.rank)) {
                 merge(&mut reader.held, &mut reader.batch);
-                desk.holding.push(self.header.index);
-            } else if reader.hand_over(core) > MAX_WAITING_MAIL {
+                cx.desk.holding.push(self.header.index);
+            } else if reader.hand_over(cx.core) > MAX_WAITING_MAIL {
                 return Err(unread_error(&self.header.name));
             }
         }
         Ok(())
     }
 
+    #[inline(never)]
     fn deliver_reply(&mut self, envelope: Envelope, body: M, cx: &mut Handout) -> SimResult {
         let is_bounce = TypeId::of::<M>() == TypeId::of::<UndeliverableRequest>();
         let request = envelope.reply_to().expect("a reply names its request");
@@ -150,6 +143,7 @@ impl<M: Mail> Channel<M> {
         Ok(())
     }
 
+    #[inline(never)]
     fn deliver_to_topic(&mut self, envelope: Envelope, body: M, cx: &mut Handout) -> SimResult {
         let subscribers = cx.desk.subscriptions.living(envelope.to, cx.directory);
         let mail = (&envelope, &body as _);
@@ -246,11 +240,12 @@ impl<M: Mail> Channel<M> {
     }
 }
 
-struct Handout<'a> {
-    desk: &'a mut Desk,
-    core: &'a mut Core,
-    world: &'a World,
-    directory: &'a Directory,
+/// What handing out mail needs.
+pub(super) struct Handout<'a> {
+    pub desk: &'a mut Desk,
+    pub core: &'a mut Core,
+    pub world: &'a World,
+    pub directory: &'a Directory,
 }
 
 #[cold]

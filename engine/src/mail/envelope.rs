@@ -42,6 +42,8 @@ pub struct Envelope {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+// So that an envelope has no padding, and is copied in whole words.
+#[repr(u16)]
 pub(crate) enum Role {
     Plain,
     Request,

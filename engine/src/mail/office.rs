@@ -8,7 +8,7 @@ use foldhash::HashMap;
 use slab::Slab;
 
 use super::channel::{AnyChannel, Channel, Traffic};
-use super::delivery::Reader;
+use super::delivery::{Handout, Reader};
 use super::envelope::Role;
 use super::network::Network;
 use super::outbox::Draft;
@@ -18,6 +18,7 @@ use super::{
     Address, Drafts, Envelope, Export, Fate, Mail, MailCounts, Matcher, ScriptMail, Unread,
 };
 use crate::AgentId;
+use crate::bridge::Bridge;
 use crate::driver::Core;
 use crate::error::{ErrorKind, SimError, SimResult};
 use crate::job::JobSpec;
@@ -32,8 +33,8 @@ const POSTHUMOUS_NUMBERS: u64 = 1 << 62;
 /// Each job's rank and declaration.
 pub(super) type Ranks<'a> = HashMap<Address, (usize, &'a JobSpec)>;
 
-#[derive(Default)]
 pub(crate) struct PostOffice {
+    bridge: Bridge,
     pub desk: Desk,
     pub(super) channels: Vec<Box<dyn AnyChannel>>,
     by_type: HashMap<TypeId, usize>,
@@ -76,6 +77,11 @@ impl Desk {
 }
 
 impl PostOffice {
+    pub fn new(bridge: Bridge) -> Self {
+        let (desk, channels, by_type, by_name, arrivals, imports) = Default::default();
+        Self { bridge, desk, channels, by_type, by_name, arrivals, imports }
+    }
+
     pub fn find<M: Mail>(&self) -> Option<usize> {
         self.by_type.get(&TypeId::of::<M>()).copied()
     }
@@ -127,10 +133,7 @@ impl PostOffice {
         core: &Core,
         world: &mut World,
     ) -> SimResult {
-        let index = self.open::<M>(Traffic::Mail, core, world)?;
-        let channel = typed(&mut self.channels, index);
-        channel.header.has_had_reader = true;
-        channel.readers.push(Reader::new(job, filter, unread));
+        self.read_channel(core, world)?.readers.push(Reader::new(job, filter, unread));
         Ok(())
     }
 
@@ -140,11 +143,20 @@ impl PostOffice {
         core: &Core,
         world: &mut World,
     ) -> SimResult {
+        self.read_channel(core, world)?.scripts = Some(mail);
+        Ok(())
+    }
+
+    /// The channel of a type that something is about to read.
+    fn read_channel<M: Mail>(
+        &mut self,
+        core: &Core,
+        world: &mut World,
+    ) -> SimResult<&mut Channel<M>> {
         let index = self.open::<M>(Traffic::Mail, core, world)?;
         let channel = typed(&mut self.channels, index);
         channel.header.has_had_reader = true;
-        channel.scripts = Some(mail);
-        Ok(())
+        Ok(channel)
     }
 
     pub fn has_had_reader(&self, channel: usize) -> bool {
@@ -257,7 +269,7 @@ impl PostOffice {
         core: &mut Core,
         world: &mut World,
     ) -> SimResult {
-        for index in self.desk.holding.drain(..) {
+        while let Some(index) = self.desk.holding.pop() {
             self.channels[index].release_held(core);
         }
         if core.agenda.is_due(Stage::Import) {
@@ -288,9 +300,13 @@ impl PostOffice {
                 self.arrivals.sort_unstable_by_key(|&index| &self.channels[index].header().name);
                 self.arrivals.dedup();
             }
-            for index in self.arrivals.drain(..) {
-                self.channels[index].deliver(sender_rank, &mut self.desk, core, world)?;
-            }
+            let directory = self.bridge.directory.read();
+            let mut cx = Handout { desk: &mut self.desk, core, world, directory: &directory };
+            self.arrivals
+                .iter()
+                .try_for_each(|&it| self.channels[it].deliver(sender_rank, &mut cx))?;
+            self.arrivals.clear();
+            drop(directory);
             if !self.desk.endings.is_empty() || !self.desk.bounces.is_empty() {
                 self.follow_up_requests(core, world)?;
             }

@@ -32,8 +32,8 @@ impl Topics<'_> {
 
 impl Bridge {
     pub fn subscribe(&self, agent: AgentId, topic: Topic) {
-        self.defer(move |engine, world| {
-            engine.post.desk.subscriptions.add(agent, topic, &mut engine.core, world.resource())
+        self.defer(move |engine, _| {
+            engine.post.desk.subscriptions.add(agent, topic, &mut engine.core)
         });
     }
 
@@ -58,13 +58,7 @@ struct Subscribers {
 }
 
 impl Subscriptions {
-    fn add(
-        &mut self,
-        agent: AgentId,
-        topic: Topic,
-        core: &mut Core,
-        directory: &Directory,
-    ) -> SimResult {
+    fn add(&mut self, agent: AgentId, topic: Topic, core: &mut Core) -> SimResult {
         let address = Address::from(topic);
         if !self.topics.contains_key(&address) {
             core.observe(&Observation::Named { address, name: &topic.to_string() })?;
@@ -73,7 +67,7 @@ impl Subscriptions {
             .topics
             .entry(address)
             .or_insert_with(|| Subscribers { name: topic.to_string(), agents: BTreeSet::new() });
-        if directory.entity(agent).is_some() {
+        if core.bridge.directory.read().entity(agent).is_some() {
             list.agents.insert(agent);
         }
         Ok(())

@@ -60,7 +60,7 @@ impl Engine {
     pub(crate) fn restore(&mut self, image: SiteImage, world: &mut World) -> SimResult {
         self.move_to(image.now);
         self.core.round = image.round;
-        self.core.bridge.set_seed(image.seed, world);
+        self.core.bridge.set_seed(image.seed);
         *self.core.bridge.metrics.lock() = image.metrics;
         self.restore_roster(image.roster, world)?;
         self.end_all_scripts();

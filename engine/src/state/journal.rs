@@ -88,7 +88,7 @@ impl Engine {
     pub(crate) fn reseed(&mut self, seed: u64, world: &mut World) {
         // With the time, or a fork to the first seed would draw the first numbers again.
         let seed = Random::<()>::derive(seed, [self.core.now.as_nanos()]).bits();
-        self.core.bridge.set_seed(seed, world);
+        self.core.bridge.set_seed(seed);
         self.state.reseed_streams(seed, world);
         for job in self.roster.jobs.iter().map(|job| &job.details) {
             job.streams.iter().for_each(|stream| stream.reseed(job.address, seed));

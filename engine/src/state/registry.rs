@@ -13,7 +13,6 @@ use serde::de::DeserializeOwned;
 
 use super::journal::Replay;
 use super::{Tally, decode, encode};
-use crate::agent::Directory;
 use crate::driver::Engine;
 use crate::error::{SimError, SimResult};
 use crate::job::Body;
@@ -101,8 +100,8 @@ impl State {
             .help("rename one: the name identifies the type in digests and snapshots"))
     }
 
-    pub fn end_set_up(&mut self, world: &World) {
-        self.set_up_births.get_or_insert_with(|| world.resource::<Directory>().births());
+    pub fn end_set_up(&mut self, births: u64) {
+        self.set_up_births.get_or_insert(births);
     }
 
     pub fn registered(&self) -> Access {

@@ -1,6 +1,5 @@
 use bevy_ecs::prelude::*;
 
-use crate::agent::Directory;
 use crate::driver::Engine;
 use crate::error::SimResult;
 use crate::{Address, AgentId, AgentName, Envelope, Fate, SimError, SimTime};
@@ -57,7 +56,7 @@ impl Engine {
         mut watcher: Box<dyn Watcher>,
         world: &mut World,
     ) -> SimResult {
-        world.resource_mut::<Directory>().announces_changes = true;
+        self.core.bridge.directory.write().announces_changes = true;
         let mut tell = |observation: Observation| watcher.observe(self.core.now, &observation);
         let mut agents = world.query::<(&AgentId, Option<&AgentName>)>();
         for (&agent, name) in agents.iter(world).sort::<&AgentId>() {

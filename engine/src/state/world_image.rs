@@ -12,7 +12,6 @@ use serde::{Deserialize, Serialize};
 
 use super::lacking;
 use super::registry::{Kind, State};
-use crate::agent::Directory;
 use crate::driver::Engine;
 use crate::error::{SimError, SimResult};
 use crate::{AgentId, AgentName, Observation, SimAccess};
@@ -93,7 +92,7 @@ impl Engine {
         for entity in self.state.holders(world) {
             let agent = world.get::<AgentId>(entity).copied();
             let mail_sent =
-                agent.and_then(|id| world.resource_mut::<Directory>().mail_sent(id).copied());
+                agent.and_then(|id| self.core.bridge.directory.write().mail_sent(id).copied());
             let holder = world.entity(entity);
             let eras = |id| {
                 let ticks = holder.get_change_ticks_by_id(id).expect("it has the component");
@@ -119,7 +118,7 @@ impl Engine {
         }
         let last_runs = ages.into_iter().map(|age| age.map(era_of_age)).collect();
         Ok(WorldImage {
-            births: world.resource::<Directory>().births(),
+            births: self.core.bridge.directory.read().births,
             kinds: names,
             entities,
             last_runs,
@@ -155,6 +154,7 @@ impl Engine {
         if !image.entities.iter().all(is_whole) {
             return Err(lacking("state", "with no name"));
         }
+        self.core.bridge.directory.write().births = image.births;
         let agents_before = agents(world);
         let entities = self.state.match_entities(&image, &kinds, world);
         let last_runs = rebuild(&image, &kinds, &entities, world)?;
@@ -163,13 +163,14 @@ impl Engine {
         let mut names = world.query::<(&AgentName, &AgentId)>();
         let names =
             names.iter(world).map(|(name, &agent)| (name.as_str().to_owned(), agent)).collect();
-        let mut directory = world.resource_mut::<Directory>();
+        let mut directory = self.core.bridge.directory.write();
         directory.names = names;
         for saved in &image.entities {
             if let Identity::Agent { id, mail_sent, .. } = saved.identity {
                 directory.mail_sent(id).into_iter().for_each(|sent| *sent = mail_sent);
             }
         }
+        drop(directory);
         let mut eras = image.last_runs.iter();
         self.for_each_system(|system| {
             if let Some(&tick) = eras.next().copied().flatten().and_then(|era| last_runs.get(era)) {
@@ -209,7 +210,6 @@ impl State {
         kinds: &[&Kind],
         world: &mut World,
     ) -> Vec<Entity> {
-        world.resource_mut::<Directory>().set_births(image.births);
         let built = self.holders(world);
         let counterpart = |saved: &EntityImage| {
             let found = match (saved.identity, saved.parts.first()) {

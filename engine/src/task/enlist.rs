@@ -7,7 +7,6 @@ use bevy_ecs::system::SystemAccess;
 use super::declare::{Blueprint, Gather, Placement};
 use super::table::Enlisted;
 use super::{Latency, TaskStats};
-use crate::agent::Directory;
 use crate::driver::Engine;
 use crate::error::{SimError, SimResult};
 use crate::job::{Body, JobSpec};
@@ -33,7 +32,7 @@ impl Engine {
             inboxes.push(open(address, owners, &mut self.post, &self.core, world)?);
         }
         let matcher = owners.map(|owners| owners(world));
-        world.resource_mut::<Directory>().announces_changes = true;
+        self.core.bridge.directory.write().announces_changes = true;
 
         let is_asap = blueprint.is_asap;
         if let Some(matcher) = matcher.as_ref().filter(|_| is_asap) {

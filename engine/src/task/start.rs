@@ -22,8 +22,8 @@ use crate::{Address, Random, SimTime};
 const MAX_UNFINISHED_RUNS: usize = 2_000_000;
 /// Handing a compute to a worker costs about this much, so a cheaper one runs on the spot.
 const HANDOVER_COST: Duration = Duration::from_micros(2);
-/// And so does a batch that is done before a worker could wake up.
-const WAKE_COST: Duration = Duration::from_micros(15);
+/// And so do computes that would all be done before a worker could wake up.
+const WAKE_COST: Duration = Duration::from_micros(40);
 /// Reading the clock costs as much as the cheapest computes, so only one in this many is timed.
 const TIMING_INTERVAL: u64 = 17;
 
@@ -210,9 +210,12 @@ impl Engine {
             }),
         };
         let rank = enlisted.rank;
-        let is_cheap = enlisted.host_cost.is_some_and(|cost| {
-            cost < HANDOVER_COST || cost.saturating_mul(runs.len() as u32) < WAKE_COST
-        });
+        // The runs that are open tell how much a worker would find to do once it is awake.
+        let has_workers = self.core.bridge.settings.threads.count > 1;
+        let supply = if has_workers { self.tasks.runs.len() as u32 } else { 1 };
+        let is_cheap = enlisted
+            .host_cost
+            .is_some_and(|cost| cost < HANDOVER_COST || cost.saturating_mul(supply) < WAKE_COST);
         gathered.or_else(|error| self.tolerate_skip(rank, error))?;
 
         let is_on_the_spot = is_cheap && !self.pacer.must_stay_responsive();

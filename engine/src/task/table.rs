@@ -151,7 +151,7 @@ impl Tasks {
 
     #[inline]
     pub fn mark_ready(&mut self, ready: &mut Ready) {
-        for task in self.pending.drain(..) {
+        while let Some(task) = self.pending.pop() {
             self.list[task].is_pending = false;
             ready.insert(self.list[task].rank);
         }

@@ -7,6 +7,8 @@ use super::wheel::Wheel;
 
 /// What kind of thing falls due. Within a round the engine takes them in this order.
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Debug)]
+// So that an event has no padding, and is copied as two words.
+#[repr(u32)]
 pub(crate) enum Stage {
     Commit,
     Deadline,
@@ -72,7 +74,7 @@ impl Agenda {
         self.queued_count - self.cancelled_count
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn schedule(&mut self, due: SimTime, event: Event) {
         debug_assert!(due >= self.now);
         self.queued_count += 1;

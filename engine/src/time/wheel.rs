@@ -41,14 +41,14 @@ impl<T> Default for Wheel<T> {
     }
 }
 
-impl<T> Wheel<T> {
+impl<T: Copy> Wheel<T> {
     #[inline]
     pub fn earliest(&self) -> SimTime {
         self.earliest
     }
 
     /// Adds an entry, which must not be due before the last pop.
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, due: SimTime, entry: T) {
         debug_assert!(due.as_nanos() >= self.last_popped);
         let level = ((due.as_nanos() ^ self.last_popped) | 1).ilog2() / DIGIT_BITS;
@@ -66,20 +66,21 @@ impl<T> Wheel<T> {
     }
 
     /// Hands over every entry that is due at the earliest time.
-    #[inline]
+    #[inline(never)]
     pub fn pop_earliest(&mut self, mut take: impl FnMut(T)) {
         let Some(index) = self.vacate_first_bucket() else { return };
         let now = self.earliest;
         self.last_popped = now.as_nanos();
 
-        let mut entries = std::mem::take(&mut self.buckets[index].entries);
-        for (due, entry) in entries.drain(..) {
+        // The later entries move to lower levels, so never into this bucket.
+        for position in 0..self.buckets[index].entries.len() {
+            let (due, entry) = self.buckets[index].entries[position];
             if due == now { take(entry) } else { self.push(due, entry) }
         }
+        let entries = &mut self.buckets[index].entries;
+        entries.clear();
         if entries.capacity() > KEPT_CAPACITY {
-            self.spare_buffers.push(entries);
-        } else {
-            self.buckets[index].entries = entries;
+            self.spare_buffers.push(std::mem::take(entries));
         }
         self.earliest =
             self.first_bucket().map_or(SimTime::NEVER, |first| self.buckets[first].earliest);

@@ -92,7 +92,7 @@ impl Contacts {
 /// Finds a component of the environment that an agent is in, such as its [`Map`].
 #[derive(SystemParam)]
 pub struct Environments<'w, 's, C: Component = Map> {
-    agents: Agents<'w>,
+    agents: Agents<'s>,
     components: Query<'w, 's, &'static C>,
 }
 
