@@ -215,6 +215,8 @@ impl Engine {
         let RunSystemError::Failed(error) = error else { return Ok(()) };
         let name = &self.roster.jobs[rank].details.spec.name;
         let cause = format!("job `{name}` failed: {}", error.to_string().trim_end());
-        Err(SimError::new(ErrorKind::Failed, cause))
+        // The tick is half done, so whatever its kind, the error must be one that is kept.
+        let own = error.downcast_ref::<SimError>().filter(|own| !own.can_go_on());
+        Err(SimError::new(own.map_or(ErrorKind::Failed, SimError::kind), cause))
     }
 }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
 
+use super::carriers::Carriers;
 use super::delivery::{Handout, Reader};
 use super::image::ChannelState;
 use super::office::{Desk, Ranks};
@@ -39,7 +40,6 @@ pub(super) struct Header {
     pub answer_channels: Vec<usize>,
     component: ComponentId,
     reuses_entities: bool,
-    spent: Vec<Entity>,
 }
 
 pub(super) struct Channel<M: Mail> {
@@ -48,7 +48,7 @@ pub(super) struct Channel<M: Mail> {
     pub scripts: Option<ScriptMail<M>>,
     /// Due now, and not yet handed to the readers.
     pub arrived: Vec<(Envelope, M)>,
-    pub in_flight: QueryState<&'static mut InFlight<M>>,
+    pub in_flight: Carriers<M>,
 }
 
 impl Header {
@@ -91,9 +91,8 @@ impl<M: Mail> Channel<M> {
             answer_channels: Vec::new(),
             component,
             reuses_entities: !core.seen_by_jobs.has_read(component),
-            spent: Vec::new(),
         };
-        let in_flight = world.query();
+        let in_flight = Carriers::new(world);
         Self { header, readers: Vec::new(), scripts: None, arrived: Vec::new(), in_flight }
     }
 
@@ -149,14 +148,7 @@ impl<M: Mail> Channel<M> {
                     continue;
                 }
             }
-            let mail = InFlight { envelope, body: Some(body) };
-            let entity = match self.header.spent.pop() {
-                Some(spent) if let Ok(mut carrier) = self.in_flight.get_mut(world, spent) => {
-                    *carrier = mail;
-                    spent
-                }
-                _ => world.spawn(mail).id(),
-            };
+            let entity = self.in_flight.load(envelope, body, world);
             core.agenda.schedule(envelope.due, self.event(entity));
         }
         Ok(())
@@ -268,15 +260,8 @@ impl<M: Mail> AnyChannel for Channel<M> {
     }
 
     fn land(&mut self, events: &[Event], world: &mut World) {
-        let mut in_flight = self.in_flight.query_mut(&mut *world);
-        for entity in events.iter().map(|event| Entity::from_bits(event.key)) {
-            if let Ok(mut mail) = in_flight.get_mut(entity) {
-                let mail = mail.bypass_change_detection();
-                let Some(body) = mail.body.take() else { continue };
-                self.arrived.push((mail.envelope, body));
-                self.header.spent.push(entity);
-            }
-        }
+        let entities = events.iter().map(|event| Entity::from_bits(event.key));
+        self.in_flight.unload(entities, &mut self.arrived, world);
         if !self.header.reuses_entities {
             self.despawn_spent(world);
         }
@@ -323,7 +308,6 @@ impl<M: Mail> AnyChannel for Channel<M> {
     }
 
     fn despawn_spent(&mut self, world: &mut World) {
-        // Mail that the program has already despawned needs nothing more.
-        self.header.spent.drain(..).for_each(|entity| _ = world.try_despawn(entity));
+        self.in_flight.despawn_spent(world);
     }
 }

@@ -192,8 +192,7 @@ impl<M> Deref for Letter<M> {
 #[component(on_remove = Self::count_as_lost)]
 pub struct InFlight<M: Mail> {
     pub(super) envelope: Envelope,
-    /// Taken on delivery. If no job queries this type, the spent entity then carries the next
-    /// message, which is several times cheaper than a despawn and a spawn.
+    /// Taken on delivery, after which the entity may carry another message.
     pub(super) body: Option<M>,
 }
 

@@ -100,7 +100,7 @@ impl<M: Mail> ChannelState for Channel<M> {
     fn restore(&mut self, image: &[u8], core: &mut Core, world: &mut World) -> SimResult {
         let (in_flight, unread): Waiting<M> = decode(image)?;
         for (envelope, body) in in_flight {
-            let entity = world.spawn(InFlight { envelope, body: Some(body) }).id();
+            let entity = self.in_flight.load(envelope, body, world);
             core.agenda.schedule(envelope.due, self.event(entity));
         }
         for (reader, letters) in self.readers.iter().zip(unread) {

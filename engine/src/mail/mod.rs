@@ -7,6 +7,7 @@
 
 mod address;
 mod border;
+mod carriers;
 mod channel;
 mod delivery;
 mod envelope;

@@ -43,30 +43,62 @@ impl Event {
 #[derive(Default)]
 pub(crate) struct Agenda {
     now: SimTime,
+    present: Moment,
+    /// Some of the events of one coming instant. Agents that move in step schedule one instant
+    /// over and over, and here it is ready to become the present without being sorted or copied.
+    coming: Moment,
+    coming_at: SimTime,
     future: Wheel<Event>,
-    present: [Vec<Event>; STAGES],
-    present_stages: u8,
     /// Cancelled events stay queued, and are dropped when they fall due or outnumber the rest.
     cancelled: HashMap<(SimTime, Event), u32>,
     cancelled_count: usize,
     queued_count: usize,
 }
 
+/// Events that are due at one time, by stage.
+#[derive(Default)]
+struct Moment {
+    events: Box<[Vec<Event>; STAGES]>,
+    stages: u8,
+}
+
+impl Moment {
+    #[inline(always)]
+    fn push(&mut self, event: Event) {
+        self.stages |= 1 << event.stage as u8;
+        self.events[event.stage as usize].push(event);
+    }
+
+    /// Returns how many it has dropped.
+    fn retain(&mut self, mut keep: impl FnMut(Event) -> bool) -> usize {
+        let mut dropped = 0;
+        for (stage, events) in self.events.iter_mut().enumerate() {
+            dropped += events.extract_if(.., |event| !keep(*event)).count();
+            self.stages &= !(u8::from(events.is_empty()) << stage);
+        }
+        dropped
+    }
+}
+
 impl Agenda {
     /// The earliest time at which something may be due.
     #[inline]
     pub fn next_due(&self) -> SimTime {
-        if self.has_present() { self.now } else { self.future.earliest() }
+        match (self.present.stages, self.coming.stages) {
+            (0, 0) => self.future.earliest(),
+            (0, _) => self.future.earliest().min(self.coming_at),
+            _ => self.now,
+        }
     }
 
     #[inline]
     pub fn has_present(&self) -> bool {
-        self.present_stages != 0
+        self.present.stages != 0
     }
 
     #[inline]
     pub fn is_due(&self, stage: Stage) -> bool {
-        self.present_stages & (1 << stage as u8) != 0
+        self.present.stages & (1 << stage as u8) != 0
     }
 
     /// How many events wait, not counting cancelled ones.
@@ -79,8 +111,10 @@ impl Agenda {
         debug_assert!(due >= self.now);
         self.queued_count += 1;
         if due == self.now {
-            self.present_stages |= 1 << event.stage as u8;
-            self.present[event.stage as usize].push(event);
+            self.present.push(event);
+        } else if due == self.coming_at || self.coming.stages == 0 && due < self.future.earliest() {
+            self.coming_at = due;
+            self.coming.push(event);
         } else {
             self.future.push(due, event);
         }
@@ -97,11 +131,12 @@ impl Agenda {
     #[inline]
     pub fn advance_to(&mut self, now: SimTime) {
         self.now = now;
+        if self.coming.stages != 0 && self.coming_at == now {
+            debug_assert!(!self.has_present(), "the previous instant is over");
+            std::mem::swap(&mut self.present, &mut self.coming);
+        }
         if self.future.earliest() == now {
-            self.future.pop_earliest(|event| {
-                self.present_stages |= 1 << event.stage as u8;
-                self.present[event.stage as usize].push(event);
-            });
+            self.future.pop_earliest(|event| self.present.push(event));
         }
     }
 
@@ -109,8 +144,8 @@ impl Agenda {
     #[inline]
     pub fn take(&mut self, stage: Stage, events: &mut Vec<Event>) {
         events.clear();
-        std::mem::swap(events, &mut self.present[stage as usize]);
-        self.present_stages &= !(1 << stage as u8);
+        std::mem::swap(events, &mut self.present.events[stage as usize]);
+        self.present.stages &= !(1 << stage as u8);
         let taken = events.len();
         self.queued_count -= taken;
         if self.cancelled_count > 0 {
@@ -126,21 +161,16 @@ impl Agenda {
             return;
         }
         self.future.retain(|due, &event| !redeem(&mut self.cancelled, due, event));
+        self.coming.retain(|event| !redeem(&mut self.cancelled, self.coming_at, event));
         self.drop_cancelled_present();
         debug_assert!(self.cancelled.is_empty(), "an event was cancelled that was not queued");
         self.queued_count -= std::mem::take(&mut self.cancelled_count);
     }
 
     pub fn drop_cancelled_present(&mut self) {
-        for (stage, events) in self.present.iter_mut().enumerate() {
-            let queued = events.len();
-            events.retain(|&event| !redeem(&mut self.cancelled, self.now, event));
-            self.queued_count -= queued - events.len();
-            self.cancelled_count -= queued - events.len();
-            if events.is_empty() {
-                self.present_stages &= !(1 << stage);
-            }
-        }
+        let dropped = self.present.retain(|event| !redeem(&mut self.cancelled, self.now, event));
+        self.queued_count -= dropped;
+        self.cancelled_count -= dropped;
     }
 }
 
