@@ -1,14 +1,30 @@
-#![doc = include_str!("../README.md")]
+//! Simulates robots and agents whose thinking and talking take time. The README has a first
+//! program, and `docs/` the manual.
+//!
+//! | To | Start at |
+//! | --- | --- |
+//! | write a model | [`prelude`], [`SimApp`], [`IntoJob`], [`Task`], [`Outbox`], [`Script`] |
+//! | give it robots, maps or crowds | [`space`], [`agents`], [`environments`] |
+//! | give it parameters and a command line | [`scenario`], [`cli`] |
+//! | record, save, resume or replay it | [`scenario::Run`], [`record`] |
+//! | read a whole model | [`scenarios`] |
 
 /// Compiles and runs the manual's samples.
 #[cfg(doctest)]
 mod manual {
     macro_rules! pages {
-        ($($module:ident: $file:literal),*) => {
-            $(#[doc = include_str!(concat!("../docs/", $file))] mod $module {})*
+        ($($module:ident: $file:literal,)*) => {
+            $(#[doc = include_str!(concat!("../", $file))] mod $module {})*
         };
     }
-    pages!(cli: "cli.md", mail: "mail.md", real_time: "real-time.md", tasks: "tasks.md", time: "time.md");
+    pages! {
+        readme: "README.md",
+        cli: "docs/cli.md",
+        mail: "docs/mail.md",
+        real_time: "docs/real-time.md",
+        tasks: "docs/tasks.md",
+        time: "docs/time.md",
+    }
 }
 
 pub mod cli;
