@@ -7,7 +7,7 @@ use clap::Args;
 use tickwright_engine::{Metric, SimError, SimTime, Simulation, Summary};
 #[cfg(feature = "sqlite")]
 use tickwright_record::{MailLog, OpenMailLog};
-use tickwright_record::{Row, Sheet};
+use tickwright_record::{Row, Sheet, check_writable};
 
 use super::options::parse;
 use crate::scenario::{BadInput, Failure, Model};
@@ -104,6 +104,7 @@ impl<'a> Outputs<'a> {
         simulation: &mut Simulation,
     ) -> Result<Duration, BadInput> {
         let every = self.options.every.unwrap_or(usual_interval);
+        self.options.csv.iter().try_for_each(|path| check_writable(path))?;
         if let Some(path) = &self.options.db {
             #[cfg(feature = "sqlite")]
             (self.mail_log.1 = Some(std::mem::take(&mut self.mail_log.0).open(path)?));

@@ -63,6 +63,14 @@ struct Common {
     save: Option<PathBuf>,
 }
 
+impl Common {
+    fn check_paths(&self) -> Result<(), BadInput> {
+        self.outputs.check_distinct(self.record.iter().chain(&self.save))?;
+        self.record.iter().try_for_each(|path| Recording::check_journal_path(path))?;
+        Ok(self.save.iter().try_for_each(|path| Recording::check_snapshot_path(path))?)
+    }
+}
+
 pub(super) fn run(
     scenarios: &[Scenario],
     options: &RunOptions,
@@ -156,17 +164,14 @@ impl Sitting<'_> {
         common: &Common,
         out: &mut dyn Write,
     ) -> Result<(), Failure> {
-        common.outputs.check_distinct(common.record.iter().chain(&common.save))?;
-        common
-            .save
-            .iter()
-            .try_for_each(|path| Recording::check_snapshot_path(path))
-            .map_err(BadInput::from)?;
+        // Every refusal comes before any file is replaced.
+        self.run.simulation().check_span(span)?;
+        common.check_paths()?;
         self.run.simulation().control().set_pace(common.pacing.pace());
         self.outputs.looks_often = common.record.is_some();
-        common.record.iter().try_for_each(|path| self.run.record(path)).map_err(BadInput::from)?;
 
         self.drive(span, out, |run, outputs, every| {
+            common.record.iter().try_for_each(|path| run.record(path))?;
             let stopped =
                 run.run_looking(span, every, &mut |simulation| outputs.look(simulation))?;
             if let Some(path) = &common.save

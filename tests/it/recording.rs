@@ -201,6 +201,25 @@ fn an_output_that_cannot_or_must_not_be_written_is_refused_before_the_run() {
     assert_eq!(std::fs::read_to_string(notes).unwrap(), "do not lose me");
 }
 
+#[test]
+fn a_refused_run_leaves_the_last_runs_files_alone() {
+    let folder = tempfile::tempdir().unwrap();
+    let (journal, csv, nowhere) =
+        ["journal", "csv", "no/folder"].map(|it| folder.path().join(it)).into();
+    let run = |span: &str, journal: &Path, csv: &Path| {
+        let mut command = command("run cartpole --for");
+        command.arg(span).arg("--record").arg(journal).arg("--csv").arg(csv);
+        command
+    };
+    stdout(&mut run("1s", &journal, &csv));
+    let contents = || [&journal, &csv].map(|path| std::fs::read(path).unwrap());
+    let before = contents();
+    assert_exit(&mut run("2s", &journal, &nowhere), 2, &["cannot write"]);
+    assert_exit(&mut run("2s", &nowhere, &csv), 2, &["cannot write"]);
+    assert_exit(&mut run("600years", &journal, &csv), 2, &["584 years"]);
+    assert_eq!(contents(), before);
+}
+
 const JOURNAL: &str = "tests/fixtures/cartpole-v1.journal";
 const SNAPSHOT: &str = "tests/fixtures/cartpole-v1.snapshot";
 

@@ -105,6 +105,11 @@ impl Simulation {
         })
     }
 
+    /// Refuses now a span that [`Self::run_for`] would refuse later.
+    pub fn check_span(&self, span: Duration) -> Result<(), SimError> {
+        Horizon::until(self.now() + span, self.now()).map(drop)
+    }
+
     /// Runs for this long, including the tick at its end.
     pub fn run_for(&mut self, span: Duration) -> Result<Stopped, SimError> {
         self.run_until(self.now() + span)

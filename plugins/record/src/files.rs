@@ -23,7 +23,7 @@ pub fn write_whole(path: &Path, contents: &[u8]) -> Result<File, SimError> {
 }
 
 /// Finds out whether [`write_whole`] could work, and leaves the file alone.
-pub(crate) fn check_writable(path: &Path) -> Result<(), SimError> {
+pub fn check_writable(path: &Path) -> Result<(), SimError> {
     let partial = partial_path(path);
     let tried = match path.metadata() {
         Ok(existing) if !existing.is_file() => Err(io::Error::other("it is not a plain file")),

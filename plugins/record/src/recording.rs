@@ -126,6 +126,11 @@ impl Recording {
         FileKind::Snapshot.check_replaceable(path)
     }
 
+    /// Refuses now a path that [`Self::begin_journal`] would refuse later.
+    pub fn check_journal_path(path: &Path) -> Result<(), SimError> {
+        FileKind::Journal.check_replaceable(path)
+    }
+
     /// Writes it as a snapshot. It replaces an earlier one in one step, and refuses any other file.
     pub fn write_snapshot(&self, path: &Path) -> Result<(), SimError> {
         Self::check_snapshot_path(path)?;
@@ -138,7 +143,7 @@ impl Recording {
     /// Writes it as the beginning of a journal. It replaces an earlier one, and refuses any other
     /// file.
     pub fn begin_journal(&self, path: &Path) -> Result<JournalWriter, SimError> {
-        FileKind::Journal.check_replaceable(path)?;
+        Self::check_journal_path(path)?;
         let mut frames = self.frames(FileKind::Journal);
         let file = write_whole(path, &std::mem::take(&mut frames.bytes))?;
         Ok(JournalWriter { path: path.to_owned(), file, frames })
