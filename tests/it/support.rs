@@ -1,6 +1,8 @@
 //! What the tests share.
 
 use std::fmt::Debug;
+use std::io::Write;
+use std::path::PathBuf;
 use std::sync::{Arc, Condvar, Mutex};
 
 use proptest::test_runner::{Config, RngSeed};
@@ -79,6 +81,26 @@ pub fn assert_error<T: Debug, E: ToString>(result: Result<T, E>, parts: &[&str])
     for part in parts {
         assert!(text.contains(part), "`{part}` is missing from:\n{text}");
     }
+}
+
+/// Finds a program that a test needs. Without it, the test is to return: see [`skip`].
+pub fn program(name: &str) -> Option<PathBuf> {
+    let path = std::env::var_os("PATH").unwrap_or_default();
+    // Debian keeps servers outside a user's path.
+    let folders = std::env::split_paths(&path).chain([PathBuf::from("/usr/sbin")]);
+    let found = folders.map(|folder| folder.join(name)).find(|path| path.is_file());
+    if found.is_none() {
+        skip(name);
+    }
+    found
+}
+
+/// Says that this test is skipped for want of something. Under `./test`, it fails instead.
+pub fn skip(missing: &str) {
+    let test = std::thread::current().name().unwrap_or("a test").to_owned();
+    assert!(std::env::var_os("TICKWRIGHT_TEST_ALL").is_none(), "{test} needs {missing}");
+    // The harness hides what `eprintln` writes.
+    let _ = writeln!(std::io::stderr(), "skipped: {test} needs {missing}, which ./test installs");
 }
 
 /// Property tests are seeded, and leave no files.
