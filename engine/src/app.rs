@@ -59,6 +59,10 @@ pub trait SimApp {
     /// Has a watcher follow this site from now on.
     fn add_watcher(&mut self, watcher: impl Watcher) -> &mut Self;
 
+    /// Removes the watchers of this type. So that their files close complete, they are first shown
+    /// the mail in flight and the unfinished runs of tasks, and given a last look.
+    fn remove_watchers<W: Watcher>(&mut self) -> Result<(), SimError>;
+
     /// Runs for this long, including the tick at its end.
     ///
     /// The first run finishes the plugins and runs Bevy's startup schedules. Cutting a run into
@@ -82,9 +86,6 @@ pub trait SimApp {
 
     /// The digest, the counts, the metrics and the statistics.
     fn summary(&mut self) -> Result<Summary, SimError>;
-
-    /// Shows the watchers each message that is in flight, so that a log can close complete.
-    fn show_mail_in_flight(&mut self) -> Result<(), SimError>;
 }
 
 impl SimApp for App {
@@ -168,11 +169,8 @@ impl SimApp for App {
         Engine::with(self.world_mut(), Engine::summary)
     }
 
-    fn show_mail_in_flight(&mut self) -> Result<(), SimError> {
-        Engine::with(self.world_mut(), |engine, world| {
-            engine.post.show_in_flight(&mut engine.core, world)?;
-            engine.rest(world)
-        })
+    fn remove_watchers<W: Watcher>(&mut self) -> Result<(), SimError> {
+        Engine::with(self.world_mut(), Engine::remove_watchers::<W>)
     }
 }
 

@@ -53,11 +53,11 @@ pub use random::Random;
 pub use script::{Agent, Ask, Script};
 pub use sites::Simulation;
 pub use state::{
-    Counts, Digest, Fact, Histogram, JournalEntry, Metric, Metrics, Observation, Pending, Summary,
-    Watcher,
+    Counts, Digest, Fact, Histogram, JournalEntry, Metric, Metrics, Observation, Pending, Sight,
+    Summary, Watcher,
 };
 pub use task::{
-    Ending, Finished, GatherFn, GatherWithFn, Latency, Processor, ProcessorStats, Spread,
+    Ending, Finished, GatherFn, GatherWithFn, Latency, Processor, ProcessorStats, RunFate, Spread,
     StartTask, Task, TaskBody, TaskEnd, TaskResult, TaskRun, TaskStats, WhenBusy,
 };
 pub use time::{Rate, SimTime, hours, hz, mins, ms, ns, secs, us};

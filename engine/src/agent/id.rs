@@ -6,7 +6,7 @@ use bevy_ecs::world::DeferredWorld;
 use serde::{Deserialize, Serialize};
 
 use crate::bridge::Bridge;
-use crate::{Observation, Random, SimError};
+use crate::{ErrorKind, Observation, Random, SimError};
 
 /// One of a simulation's worlds, counted from 0.
 #[derive(
@@ -46,6 +46,22 @@ impl AgentId {
 impl fmt::Display for AgentId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}:{}", self.site().0, self.serial())
+    }
+}
+
+impl std::str::FromStr for AgentId {
+    type Err = SimError;
+
+    /// Reads an id as it is displayed, such as `0:12`.
+    fn from_str(text: &str) -> Result<Self, SimError> {
+        let read = |(site, serial): (&str, &str)| {
+            let serial = serial.parse().ok().filter(|&serial| serial <= Self::SERIAL_MASK)?;
+            Some(Self::new(SiteId(site.parse().ok()?), serial))
+        };
+        text.trim().split_once(':').and_then(read).ok_or_else(|| {
+            SimError::new(ErrorKind::Input, format!("`{text}` is not an agent's id"))
+                .help("write its site and its serial number, such as 0:12")
+        })
     }
 }
 

@@ -95,7 +95,10 @@ impl Engine {
         self.catching_panics(work).map_err(|error| self.fail(error.at(self.core.now)))
     }
 
-    fn catching_panics<T>(&mut self, work: impl FnOnce(&mut Self) -> SimResult<T>) -> SimResult<T> {
+    pub fn catching_panics<T>(
+        &mut self,
+        work: impl FnOnce(&mut Self) -> SimResult<T>,
+    ) -> SimResult<T> {
         catch_unwind(AssertUnwindSafe(|| work(self))).unwrap_or_else(|panic| {
             let job = self.running.map(|rank| &self.roster.jobs[rank].details.spec.name);
             let culprit = job.map_or("a system".to_owned(), |name| format!("job `{name}`"));
@@ -108,7 +111,7 @@ impl Engine {
         loop {
             let mut next = self.next_due();
             if self.pacer.is_engaged() || self.tasks.earliest_bound() <= next.min(horizon.end) {
-                if self.wait_for_next(horizon.end)? == Progress::Interrupted {
+                if self.wait_for_next(horizon.end, world)? == Progress::Interrupted {
                     return Ok(Stopped::Interrupted);
                 }
                 next = self.next_due();
@@ -116,11 +119,13 @@ impl Engine {
             if next > horizon.end {
                 self.move_to(horizon.end);
                 self.core.agenda.advance_to(horizon.end);
+                self.offer_look(horizon.end.plus(1), world)?;
                 return Ok(Stopped::AtEnd);
             }
             if next == SimTime::NEVER {
                 return Ok(Stopped::Idle);
             }
+            self.offer_look(next, world)?;
             // A cancelled event can still come up, which is no tick that a user could see.
             let is_last = horizon.is_one_tick && self.is_anything_due_at(next);
             self.tick(next, world)?;
@@ -155,9 +160,10 @@ impl Engine {
     }
 
     /// Returns once the next tick, or the end, is certain and its time on the wall has come.
-    fn wait_for_next(&mut self, end: SimTime) -> SimResult<Progress> {
+    fn wait_for_next(&mut self, end: SimTime, world: &mut World) -> SimResult<Progress> {
         loop {
             self.admit_from_outside(end)?;
+            self.offer_look(self.core.now, world)?;
             let (due, bound) = (self.next_due(), self.tasks.earliest_bound());
             let next = due.min(end);
             let is_certain = bound > next || bound == SimTime::NEVER;

@@ -18,7 +18,7 @@ use super::Engine;
 use crate::error::{ErrorKind, SimError, SimResult, quoted};
 use crate::job::Body;
 use crate::time::Stage;
-use crate::{Phase, SimTime};
+use crate::{Observation, Phase, SimTime};
 
 /// How many of the last rounds are searched for the jobs and mail of an endless loop.
 const ROUNDS_BLAMED: u16 = 64;
@@ -166,6 +166,9 @@ impl Engine {
                     return self.tolerate_skip(rank, error);
                 }
                 job.firings += 1;
+                if !self.core.watchers.is_empty() {
+                    self.core.observe(&Observation::Fired(job.details.address))?;
+                }
                 if *has_deferred {
                     system.apply_deferred(world);
                 }

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicU64;
 
+use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::Access;
 use bevy_ecs::schedule::InternedScheduleLabel;
@@ -64,6 +65,12 @@ pub(crate) struct Details {
     pub(super) cadence: Option<Cadence>,
     pub access: SystemAccess,
     acts: bool,
+}
+
+impl Details {
+    pub fn can_write(&self, component: ComponentId) -> bool {
+        self.access.to_filtered_access_set().combined_access().has_write(component)
+    }
 }
 
 impl Roster {

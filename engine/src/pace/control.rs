@@ -156,6 +156,11 @@ impl Control {
         Ok(())
     }
 
+    /// Has a run that waits, for the wall clock or while paused, offer its watchers a look.
+    pub fn wake(&self) {
+        self.announce();
+    }
+
     pub(super) fn order(&self, change: impl FnOnce(&mut Orders)) {
         change(&mut self.0.orders.lock());
         self.announce();

@@ -100,7 +100,8 @@ impl Conductor {
             }
             self.exchange_mail(sites);
             let mut start = next_due(sites);
-            for (engine, _) in sites.iter_mut() {
+            for (engine, world) in sites.iter_mut() {
+                engine.guarded(|engine| engine.offer_look(engine.core.now, world))?;
                 if engine.settle_tasks(start.min(end)) == Progress::Interrupted {
                     return Ok(None);
                 }

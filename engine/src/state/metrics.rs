@@ -33,7 +33,8 @@ impl Metric {
         }
     }
 
-    pub(crate) fn merge(&mut self, name: &str, later: &Self) -> SimResult {
+    /// Combines it with a later value, or the next site's, of the metric of this name.
+    pub fn merge(&mut self, name: &str, later: &Self) -> Result<(), SimError> {
         match (self, later) {
             (Self::Counter(count), Self::Counter(more)) => *count += more,
             (Self::Gauge(value), Self::Gauge(later)) => *value = *later,

@@ -45,6 +45,7 @@ pub(super) struct Kind {
     /// Whether a new build of the model knows it too.
     pub is_from_set_up: bool,
     pub tally: fn(&str, &mut Tally, &mut World) -> SimResult,
+    pub read: for<'w> fn(EntityRef<'w>) -> Option<&'w dyn erased_serde::Serialize>,
     pub encode: fn(EntityRef) -> Option<SimResult<Vec<u8>>>,
     pub insert: fn(&mut EntityWorldMut, &[u8]) -> SimResult,
 }
@@ -90,6 +91,7 @@ impl State {
             is_digested: false,
             is_from_set_up: self.set_up_births.is_none(),
             tally: tally::<T>,
+            read: |holder| holder.get::<T>().map(|value| value as _),
             encode: |holder| holder.get::<T>().map(encode),
             insert: |holder, bytes| decode::<T>(bytes).map(|value| _ = holder.insert(value)),
         });
@@ -132,7 +134,7 @@ impl Engine {
     pub(crate) fn writers_of(&self, name: &str) -> Vec<String> {
         let Some(&Kind { component, .. }) = self.state.kinds.get(name) else { return Vec::new() };
         let writers = self.roster.jobs.iter().filter(|job| {
-            job.details.access.to_filtered_access_set().combined_access().has_write(component)
+            job.details.can_write(component)
                 || matches!(job.body, Body::Task(task) if self.tasks.may_commit(task, component, name))
         });
         writers.map(|job| job.details.spec.name.clone()).collect()

@@ -87,7 +87,7 @@ impl Summary {
 }
 
 impl Engine {
-    pub(crate) fn summary(&mut self, world: &mut World) -> SimResult<Summary> {
+    pub(super) fn metrics(&mut self, world: &mut World) -> SimResult<BTreeMap<String, Metric>> {
         let mut metrics = self.core.bridge.metrics.lock().clone();
         for (name, reading) in &mut self.state.readings {
             // Here, since its parameters may need what the startup schedules insert.
@@ -101,6 +101,11 @@ impl Engine {
                 }
             }
         }
+        Ok(metrics)
+    }
+
+    pub(crate) fn summary(&mut self, world: &mut World) -> SimResult<Summary> {
+        let metrics = self.metrics(world)?;
         let (now, mail) = (self.core.now, self.post.desk.counts);
         let committed = self.tasks.stats().map(|task| task.committed).sum();
         let mut summary = Summary {

@@ -2,9 +2,9 @@
 
 use bevy_ecs::prelude::*;
 
-use super::Ending;
 use super::context::Finished;
 use super::table::{Run, RunId, Step};
+use super::{Ending, RunFate};
 use crate::Address;
 use crate::driver::Engine;
 use crate::error::{ErrorKind, SimError, SimResult};
@@ -53,8 +53,11 @@ impl Engine {
     }
 
     fn commit(&mut self, slot: usize, world: &mut World) -> SimResult {
-        let Run { task: index, owner, entity, number, started, step, .. } =
-            self.tasks.close(slot, &mut self.core);
+        let Run { task: index, owner, number, .. } = self.tasks.runs[slot];
+        let in_force = self.tasks.list[index].owners[&owner].in_force;
+        let is_superseded = in_force.is_some_and(|(newer, _)| newer > number);
+        let fate = if is_superseded { RunFate::Superseded } else { RunFate::Committed };
+        let Run { entity, started, step, .. } = self.tasks.close(slot, fate, &mut self.core);
         let Step::Computed { outcome, .. } = step else {
             unreachable!("only a result is scheduled")
         };
@@ -69,13 +72,13 @@ impl Engine {
         })?;
         task.stats.latency_ms.record_millis(now - started);
 
-        let in_force = &mut task.owners.get_mut(&owner).expect("a run has an owner").in_force;
-        if in_force.is_some_and(|(newer, _)| newer > number) {
+        if is_superseded {
             task.stats.superseded += 1;
             self.move_on(index, owner, entity, true);
             return Ok(());
         }
-        if let Some((_, gathered)) = in_force.replace((number, started)) {
+        task.owners.get_mut(&owner).expect("a run has an owner").in_force = Some((number, started));
+        if let Some((_, gathered)) = in_force {
             task.stats.age_ms.record_millis(now - gathered);
         }
         task.stats.committed += 1;
@@ -101,7 +104,8 @@ impl Engine {
 
     /// Ends a run that has no result.
     pub(super) fn end_run(&mut self, slot: usize, ending: Ending) {
-        let Run { task, owner, entity, number, .. } = self.tasks.close(slot, &mut self.core);
+        let fate = if ending == Ending::Missed { RunFate::Missed } else { RunFate::Declined };
+        let Run { task, owner, entity, number, .. } = self.tasks.close(slot, fate, &mut self.core);
         let stats = &mut self.tasks.list[task].stats;
         *if ending == Ending::Missed { &mut stats.missed } else { &mut stats.declined } += 1;
         self.announce(task, owner, number, ending);

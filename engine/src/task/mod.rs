@@ -30,5 +30,5 @@ pub use latency::{Latency, Spread};
 pub(crate) use notices::Start;
 pub use notices::{Ending, StartTask, TaskEnd};
 pub use processor::Processor;
-pub use stats::{ProcessorStats, TaskStats};
+pub use stats::{ProcessorStats, RunFate, TaskStats};
 pub(crate) use table::Tasks;

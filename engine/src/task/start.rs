@@ -11,12 +11,12 @@ use super::declare::{Gather, Placement};
 use super::latency::{Meter, Reading};
 use super::processor::Ticket;
 use super::table::{Run, RunId, Step};
-use super::{Ending, WhenBusy};
+use super::{Ending, RunFate, WhenBusy};
 use crate::driver::Engine;
 use crate::error::{ErrorKind, SimError, SimResult};
 use crate::naming::key_of;
 use crate::time::{Event, Stage, nanos};
-use crate::{Address, Random, SimTime};
+use crate::{Address, Observation, Random, SimTime};
 
 /// The most runs that may be unfinished at a site: about a gigabyte.
 const MAX_UNFINISHED_RUNS: usize = 2_000_000;
@@ -103,7 +103,9 @@ impl Engine {
             None | Some(WhenBusy::Overlap) => None,
             Some(WhenBusy::Skip) => {
                 task.stats.skipped += 1;
-                return Ok(None);
+                let (task, owner, fate) = (task.address, address.agent(), RunFate::Skipped);
+                let skip = Observation::Task { task, owner, triggered: now, started: None, fate };
+                return self.core.observe(&skip).map(|()| None);
             }
             Some(WhenBusy::Queue) => owner.queued.inspect(|_| task.stats.skipped += 1),
             Some(WhenBusy::Restart) => {
@@ -148,7 +150,8 @@ impl Engine {
             self.core.agenda.schedule(deadline, Event::new(Stage::Deadline, slot, 0));
         }
         if let Some(displaced) = displaced {
-            tasks.close(displaced, &mut self.core);
+            let fate = if is_queued { RunFate::Skipped } else { RunFate::Restarted };
+            tasks.close(displaced, fate, &mut self.core);
         }
         Ok((!is_queued).then_some(RunId { serial: tasks.runs_opened, slot }))
     }

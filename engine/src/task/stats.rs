@@ -50,6 +50,28 @@ impl TaskStats {
     }
 }
 
+/// What became of one trigger of a task. Each but the last has its count in [`TaskStats`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+pub enum RunFate {
+    /// Its result was committed.
+    Committed,
+    /// It found the owner busy, or was replaced in the queue.
+    Skipped,
+    /// A later trigger cancelled it.
+    Restarted,
+    /// It ended after a later run had committed.
+    Superseded,
+    /// It was cancelled at its deadline.
+    Missed,
+    /// Its gather had nothing to do.
+    Declined,
+    /// Its owner was despawned, or its task was removed.
+    Dropped,
+    /// Nothing yet.
+    Unfinished,
+}
+
 /// How busy a [`Processor`](crate::Processor) has been.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ProcessorStats {

@@ -18,12 +18,13 @@ use super::declare::{Blueprint, Gather};
 use super::latency::Meter;
 use super::notices::TriggerInbox;
 use super::processor::{Processors, Ticket};
-use super::{Latency, TaskStats};
+use super::{Latency, RunFate, TaskStats};
 use crate::driver::{Core, Ready};
+use crate::error::SimResult;
 use crate::job::{JobSpec, Ticked};
 use crate::mail::Matcher;
 use crate::time::{Event, Stage};
-use crate::{Address, AgentId, SimTime};
+use crate::{Address, AgentId, Observation, SimTime};
 
 #[derive(Default)]
 pub(crate) struct Tasks {
@@ -192,9 +193,31 @@ impl Tasks {
             || commit_access.to_filtered_access_set().combined_access().has_write(component)
     }
 
+    fn observation(&self, run: &Run, fate: RunFate) -> Observation<'static> {
+        let has_started = !matches!(run.step, Step::NotStarted | Step::WaitingForCore(_));
+        Observation::Task {
+            task: self.list[run.task].address,
+            owner: run.owner.agent(),
+            triggered: run.triggered,
+            started: has_started.then_some(run.started),
+            fate,
+        }
+    }
+
+    pub fn show_unfinished(&self, core: &mut Core) -> SimResult {
+        let mut runs: Vec<_> = self.runs.iter().map(|(_, run)| run).collect();
+        runs.sort_unstable_by_key(|run| run.serial);
+        runs.iter().try_for_each(|run| core.observe(&self.observation(run, RunFate::Unfinished)))
+    }
+
     /// Takes a run out of everything that refers to it, and frees its core.
-    pub(super) fn close(&mut self, slot: usize, core: &mut Core) -> Run {
+    pub(super) fn close(&mut self, slot: usize, fate: RunFate, core: &mut Core) -> Run {
         let run = self.runs.remove(slot);
+        if !core.watchers.is_empty()
+            && let Err(error) = core.observe(&self.observation(&run, fate))
+        {
+            core.bridge.fail(error);
+        }
         if let Some(deadline) = run.deadline {
             core.agenda.cancel(deadline, Event::new(Stage::Deadline, slot, 0));
         }
@@ -230,7 +253,7 @@ impl Tasks {
             slots.extend(owner.active.iter().map(|&slot| slot as usize).chain(owner.queued));
             task.stats.dropped += (slots.len() - known) as u64;
         }
-        slots.into_iter().for_each(|slot| drop(self.close(slot, core)));
+        slots.into_iter().for_each(|slot| drop(self.close(slot, RunFate::Dropped, core)));
     }
 
     /// Removes a task, and drops its runs.
@@ -239,7 +262,7 @@ impl Tasks {
         let slots: Vec<_> =
             self.runs.iter().filter(|(_, run)| run.task == task).map(|it| it.0).collect();
         self.list[task].stats.dropped += slots.len() as u64;
-        slots.into_iter().for_each(|slot| drop(self.close(slot, core)));
+        slots.into_iter().for_each(|slot| drop(self.close(slot, RunFate::Dropped, core)));
         self.pending.retain(|&pending| pending != task);
         self.past_stats.push(self.list.remove(task).stats);
     }

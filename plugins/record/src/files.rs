@@ -1,39 +1,89 @@
 use std::fmt::Display;
 use std::fs::File;
-use std::io::{self, Write};
+use std::io::{self, BufWriter, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use tickwright_engine::{ErrorKind, SimError};
 
-/// Replaces a file in one step, so that a crash leaves either the old one or the new one. Returns
-/// the new file, ready to be added to.
+/// A file that takes its name only once it is whole, so that a crash or a full disk leaves what was
+/// there before. Dropping it discards it.
+pub struct NewFile {
+    path: PathBuf,
+    partial: PathBuf,
+    writer: BufWriter<File>,
+    /// Kept for `finish`, since not every writer of a format passes errors on.
+    first_fault: Option<String>,
+}
+
+impl NewFile {
+    /// Starts a file beside that path. It fails if the path could not be written.
+    pub fn create(path: &Path) -> Result<Self, SimError> {
+        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+            return Err(write_error(path, "it is not a plain file"));
+        }
+        let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
+        let file = File::create(&partial).map_err(|fault| write_error(path, fault))?;
+        let writer = BufWriter::with_capacity(1 << 16, file);
+        Ok(Self { path: path.to_owned(), partial, writer, first_fault: None })
+    }
+
+    /// Fails if any write has failed.
+    pub fn check(&self) -> Result<(), SimError> {
+        self.first_fault.as_ref().map_or(Ok(()), |fault| Err(write_error(&self.path, fault)))
+    }
+
+    /// Puts the file in place in one step, and returns it, ready to be added to.
+    pub fn finish(mut self) -> Result<File, SimError> {
+        self.check()?;
+        let finished = self.writer.flush().and_then(|()| {
+            self.writer.get_ref().sync_all()?;
+            std::fs::rename(&self.partial, &self.path)?;
+            self.writer.get_ref().try_clone()
+        });
+        finished.map_err(|fault| write_error(&self.path, fault))
+    }
+
+    fn noting<T>(&mut self, outcome: io::Result<T>) -> io::Result<T> {
+        outcome.inspect_err(|fault| _ = self.first_fault.get_or_insert_with(|| fault.to_string()))
+    }
+}
+
+impl Write for NewFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let outcome = self.writer.write_all(bytes);
+        self.noting(outcome).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        let outcome = self.writer.flush();
+        self.noting(outcome)
+    }
+}
+
+impl Seek for NewFile {
+    fn seek(&mut self, to: SeekFrom) -> io::Result<u64> {
+        let outcome = self.writer.seek(to);
+        self.noting(outcome)
+    }
+}
+
+impl Drop for NewFile {
+    fn drop(&mut self) {
+        // A finished file is no longer there, and an earlier error is the one to report.
+        let _ = std::fs::remove_file(&self.partial);
+    }
+}
+
+/// Replaces a file in one step. Returns the new file, ready to be added to.
 pub fn write_whole(path: &Path, contents: &[u8]) -> Result<File, SimError> {
-    let partial = partial_path(path);
-    let written = File::create(&partial).and_then(|mut file| {
-        file.write_all(contents)?;
-        file.sync_all()?;
-        std::fs::rename(&partial, path)?;
-        Ok(file)
-    });
-    written.map_err(|fault| {
-        // The first error is the one to report.
-        let _ = std::fs::remove_file(&partial);
-        write_error(path, fault)
-    })
+    let mut file = NewFile::create(path)?;
+    file.write_all(contents).map_err(|fault| write_error(path, fault))?;
+    file.finish()
 }
 
 /// Finds out whether [`write_whole`] could work, and leaves the file alone.
 pub fn check_writable(path: &Path) -> Result<(), SimError> {
-    let partial = partial_path(path);
-    let tried = match path.metadata() {
-        Ok(existing) if !existing.is_file() => Err(io::Error::other("it is not a plain file")),
-        _ => File::create(&partial).and_then(|_| std::fs::remove_file(&partial)),
-    };
-    tried.map_err(|fault| write_error(path, fault))
-}
-
-fn partial_path(path: &Path) -> PathBuf {
-    path.with_added_extension(format!("{}.partial", std::process::id()))
+    NewFile::create(path).map(drop)
 }
 
 pub(crate) fn write_error(path: &Path, fault: impl Display) -> SimError {

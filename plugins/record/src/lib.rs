@@ -10,7 +10,7 @@ mod recording;
 mod sheet;
 
 pub use difference::{Difference, first_difference};
-pub use files::{check_writable, write_whole};
+pub use files::{NewFile, check_writable, write_whole};
 #[cfg(feature = "sqlite")]
 pub use mail_log::{MailLog, MailWatcher, OpenMailLog};
 pub use recording::{Checkpoint, JournalWriter, Recording, Setup};

@@ -117,6 +117,9 @@ impl Shared {
 
 impl Watcher for MailWatcher {
     fn observe(&mut self, now: SimTime, observation: &Observation) -> Result<(), SimError> {
+        if matches!(observation, Observation::Fired(_) | Observation::Task { .. }) {
+            return Ok(());
+        }
         let mut state = self.0.state.lock();
         if state.is_closed || state.failure.is_some() {
             return state.failure.clone().map_or(Ok(()), Err);
@@ -154,7 +157,7 @@ impl OpenMailLog {
         mut self,
         sites: impl IntoIterator<Item = &'a mut App>,
     ) -> Result<(), SimError> {
-        let shown = sites.into_iter().try_for_each(App::show_mail_in_flight);
+        let shown = sites.into_iter().try_for_each(App::remove_watchers::<MailWatcher>);
         self.finish();
         self.shared.state.lock().failure.clone().map_or(shown, Err)
     }
