@@ -2,7 +2,7 @@
 
 use bevy_app::{App, Plugin};
 use bevy_ecs::prelude::SystemSet;
-use tickwright_engine::{Act, IntoJob, Random, Rate, Sense, SimAccess, SimApp, hz};
+use tickwright_engine::{Act, IntoJob, Rate, Sense, SimAccess, SimApp, hz};
 use tickwright_space::SpaceJobs;
 
 use crate::control::control;
@@ -44,7 +44,6 @@ impl Plugin for NavigationPlugin {
         app.add_job(estimate.first_at(now).in_set(NavigationJobs::Estimate))
             .add_job(navigate.every(hz(10)).in_set(NavigationJobs::Navigate))
             .add_job(control.in_set(NavigationJobs::Control));
-        app.register::<Estimate>().register::<Setpoint>();
-        app.register::<Navigator>().register::<Random<Navigator>>();
+        app.register::<Estimate>().register::<Setpoint>().register::<Navigator>();
     }
 }

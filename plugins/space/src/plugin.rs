@@ -2,7 +2,7 @@
 
 use bevy_app::{App, Plugin};
 use bevy_ecs::prelude::SystemSet;
-use tickwright_engine::{Act, IntoJob, Physics, Random, Rate, Sense, SimAccess, SimApp, hz};
+use tickwright_engine::{Act, IntoJob, Physics, Rate, Sense, SimAccess, SimApp, hz};
 
 use crate::physics::{HeldCommand, hold_commands, move_bodies};
 use crate::sensors::{Travel, read_odometers, take_fixes, take_scans};
@@ -52,8 +52,8 @@ impl Plugin for SpacePlugin {
         app.register::<Pose>().register::<Body>().register::<Contacts>();
         app.register::<Drive>().register::<DriveCommand>().register::<HeldCommand>();
         app.register::<Twist>().register::<Travel>();
-        app.register::<Lidar>().register::<Readings<Scan>>().register::<Random<Lidar>>();
-        app.register::<Odometer>().register::<Readings<Odometry>>().register::<Random<Odometer>>();
-        app.register::<PositionFix>().register::<Readings<Fix>>().register::<Random<PositionFix>>();
+        app.register::<Lidar>().register::<Readings<Scan>>();
+        app.register::<Odometer>().register::<Readings<Odometry>>();
+        app.register::<PositionFix>().register::<Readings<Fix>>();
     }
 }
