@@ -43,10 +43,9 @@ pub trait SimAccess {
     /// Spawns an agent with these components, its [`AgentId`] and its [`Random`] stream.
     fn spawn_agent(&mut self, components: impl Bundle) -> AgentId {
         let world = self.sim_world_mut();
-        let reserve = |bridge: &Bridge| bridge.directory.write().reserve_id();
-        let agent =
-            world.get_resource().map(reserve).unwrap_or_else(|| reserve(&Bridge::of(world)));
-        world.spawn((agent, components));
+        let bridge = Bridge::of(world);
+        let agent = bridge.directory.write().reserve_id();
+        bridge.spawn(agent, components, world);
         agent
     }
 
@@ -57,7 +56,8 @@ pub trait SimAccess {
 
     /// Despawns an agent. Returns false if it was not alive.
     fn despawn_agent(&mut self, agent: AgentId) -> bool {
-        self.agent_entity(agent).is_some_and(|entity| self.sim_world_mut().despawn(entity))
+        let world = self.sim_world_mut();
+        Bridge::of(world).despawn(agent, world)
     }
 
     /// The entity of a living agent.

@@ -9,7 +9,7 @@ use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use bevy_ecs::prelude::*;
 use parking_lot::{Mutex, RwLock};
 
-use crate::agent::Directory;
+use crate::agent::{Directory, TimerChange};
 use crate::driver::Engine;
 use crate::error::{SimError, SimResult};
 use crate::plugin::Settings;
@@ -28,6 +28,7 @@ pub(crate) struct Shared {
     /// Not a resource, since looking one up takes a tenth of the time of a message.
     pub directory: RwLock<Directory>,
     pub metrics: Mutex<BTreeMap<String, Metric>>,
+    pub timer_changes: Mutex<Vec<TimerChange>>,
     seed: AtomicU64,
     now: AtomicU64,
     has_errands: AtomicBool,
@@ -40,6 +41,7 @@ impl Bridge {
             directory: RwLock::new(Directory::new(settings.site)),
             settings,
             metrics: Mutex::default(),
+            timer_changes: Mutex::default(),
             seed: AtomicU64::new(seed),
             now: AtomicU64::new(0),
             has_errands: AtomicBool::new(false),
@@ -49,10 +51,10 @@ impl Bridge {
 
     /// The world's bridge. A world without [`SimPlugin`] gets the default settings.
     pub fn of(world: &mut World) -> Self {
-        if !world.contains_resource::<Self>() {
+        world.get_resource().cloned().unwrap_or_else(|| {
             SimPlugin::default().install(world);
-        }
-        world.resource::<Self>().clone()
+            world.resource::<Self>().clone()
+        })
     }
 
     /// What new random streams are derived from. A fork changes it.

@@ -24,11 +24,13 @@ mod naming;
 mod pace;
 mod parallel;
 mod plugin;
+mod prefetch;
 mod random;
 mod script;
 mod sites;
 mod state;
 mod task;
+mod threads;
 mod time;
 
 pub use access::SimAccess;
@@ -49,6 +51,7 @@ pub use pace::{
 };
 pub use parallel::{Collector, Parallel};
 pub use plugin::SimPlugin;
+pub use prefetch::prefetch;
 pub use random::Random;
 pub use script::{Agent, Ask, Script};
 pub use sites::Simulation;

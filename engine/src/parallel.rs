@@ -1,62 +1,55 @@
-//! A simulation's threads, and loops that use them without changing the result.
+//! Loops that use several threads without changing the result.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
-use parking_lot::Mutex;
-use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::bridge::Bridge;
-use crate::task::ComputeQueue;
+use crate::threads::{Threads, WAKE_COST};
 
-/// More threads than this would only exhaust the host.
-const MAX_THREADS: usize = 1024;
-/// Waking a parked thread takes about 40 µs, so a shorter loop is done sooner without it.
-const WORTH_SHARING: Duration = Duration::from_micros(100);
+/// Sharing work costs a few microseconds even with a worker that is awake.
+const WORTH_SHARING: Duration = Duration::from_micros(15);
+/// Taking up a chunk costs a twentieth of this.
+const LEAST_CHUNK: Duration = Duration::from_micros(3);
 /// Enough chunks for the threads to even out when one starts late.
-const CHUNKS_PER_THREAD: usize = 8;
-/// A loop that is far too short to share is timed this rarely, since timing costs more than it.
-const SHORT_LOOP_TIMING_INTERVAL: u32 = 32;
+const CHUNKS_PER_THREAD: usize = 16;
+/// Work that is far too short to share is timed this rarely, since timing costs more than it.
+const SHORT_WORK_TIMING_INTERVAL: u32 = 61;
 
-/// The pools start on first use. Loops have their own, so that long computes cannot starve them.
-pub(crate) struct Threads {
-    pub count: usize,
-    pub queue: Arc<ComputeQueue>,
-    loops: OnceLock<ThreadPool>,
-    computes: OnceLock<ThreadPool>,
+/// What some recurring work has lately cost on this host, as if on one thread.
+#[derive(Default)]
+pub(crate) struct HostCost {
+    recent: Option<Duration>,
+    untimed: u32,
 }
 
-impl Threads {
-    pub fn new(count: usize) -> Arc<Self> {
-        let count = match count {
-            0 => std::thread::available_parallelism().map_or(1, usize::from),
-            count => count.min(MAX_THREADS),
-        };
-        Arc::new(Self {
-            count,
-            queue: Arc::default(),
-            loops: OnceLock::new(),
-            computes: OnceLock::new(),
+impl HostCost {
+    /// Work of unknown cost is worth a try.
+    #[inline]
+    pub fn is_worth_sharing(&self, threads: &Threads) -> bool {
+        self.recent.is_none_or(|cost| {
+            cost >= WORTH_SHARING && (cost >= 2 * WAKE_COST || threads.has_worker_awake())
         })
     }
 
-    pub fn compute_pool(&self) -> &ThreadPool {
-        self.computes.get_or_init(|| start_pool("compute", self.count))
+    /// Does the work, and now and then times it.
+    #[inline]
+    pub fn sample<T>(&mut self, work: impl FnOnce() -> T) -> T {
+        self.untimed += 1;
+        let is_short = self.recent.is_some_and(|cost| cost < WORTH_SHARING / 3);
+        let began = (!is_short || self.untimed >= SHORT_WORK_TIMING_INTERVAL).then(Instant::now);
+        let result = work();
+        began.into_iter().for_each(|began| self.note(began.elapsed()));
+        result
     }
 
-    fn loop_pool(&self) -> &ThreadPool {
-        self.loops.get_or_init(|| start_pool("loop", self.count - 1))
+    fn note(&mut self, time: Duration) {
+        // A rise is believed slowly, since it may only be the thread being set aside.
+        let blend = |cost: Duration| (cost * 3 + time.min(cost * 8 + WORTH_SHARING)) / 4;
+        *self = Self { recent: Some(self.recent.map_or(time, blend)), untimed: 0 };
     }
-}
-
-fn start_pool(role: &'static str, threads: usize) -> ThreadPool {
-    ThreadPoolBuilder::new()
-        .num_threads(threads)
-        .thread_name(move |index| format!("tickwright-{role}-{index}"))
-        .build()
-        .expect("the host refused to start a thread: ask for fewer threads")
 }
 
 /// Output that a parallel loop writes in parts, which are then joined in the items' order.
@@ -101,14 +94,7 @@ impl<T: Send> Collector for Vec<T> {
 #[derive(SystemParam)]
 pub struct Parallel<'s> {
     bridge: Local<'s, Bridge>,
-    cost: Local<'s, LoopCost>,
-}
-
-#[derive(Default)]
-struct LoopCost {
-    /// The time that the last timed loop would have taken on one thread.
-    last: Option<Duration>,
-    untimed_loops: u32,
+    cost: Local<'s, HostCost>,
 }
 
 impl Parallel<'_> {
@@ -130,54 +116,31 @@ impl Parallel<'_> {
         body: impl Fn(T, &mut C::Part) + Sync,
     ) {
         let threads = &self.bridge.settings.threads;
-        let cost = &mut *self.cost;
-        if threads.count > 1 && cost.last.is_none_or(|last| last >= WORTH_SHARING) {
-            cost.last = Some(share(threads, items.into_iter().collect(), output, body));
-            return;
+        if threads.count > 1 && self.cost.is_worth_sharing(threads) {
+            return share(threads, &mut self.cost, items, output, body);
         }
-        cost.untimed_loops += 1;
-        let is_short = cost.last.is_none_or(|last| last < WORTH_SHARING / 20);
-        let is_timed = !is_short || cost.untimed_loops >= SHORT_LOOP_TIMING_INTERVAL;
-        let began = is_timed.then(Instant::now);
         let whole = output.whole();
-        items.into_iter().for_each(|item| body(item, whole));
-        if let Some(began) = began {
-            *cost = LoopCost { last: Some(began.elapsed()), untimed_loops: 0 };
-        }
+        self.cost.sample(|| items.into_iter().for_each(|item| body(item, whole)));
     }
 }
 
-/// Runs the loop on every thread, and returns the time spent in its body.
 fn share<T: Send, C: Collector>(
-    threads: &Threads,
-    mut items: Vec<T>,
+    threads: &Arc<Threads>,
+    cost: &mut HostCost,
+    items: impl IntoIterator<Item = T>,
     output: &mut C,
     body: impl Fn(T, &mut C::Part) + Sync,
-) -> Duration {
-    let chunk_size = items.len().div_ceil(threads.count * CHUNKS_PER_THREAD).max(1);
-    let mut chunks = Vec::new();
-    while !items.is_empty() {
-        let start = items.len().saturating_sub(chunk_size);
-        chunks.push((items.split_off(start), output.new_part(), Duration::ZERO));
-    }
-    chunks.reverse();
-
-    let helpers = threads.count.min(chunks.len()).saturating_sub(1);
-    let unclaimed = Mutex::new(chunks.iter_mut());
-    let claim = || unclaimed.lock().next();
-    let work = || {
-        while let Some((items, part, spent)) = claim() {
-            let began = Instant::now();
-            items.drain(..).for_each(|item| body(item, part));
-            *spent = began.elapsed();
-        }
-    };
-    threads.loop_pool().in_place_scope(|scope| {
-        (0..helpers).for_each(|_| scope.spawn(|_| work()));
-        work();
+) {
+    let mut items: Vec<_> = items.into_iter().map(Some).collect();
+    let affordable = cost.recent.map_or(usize::MAX, |it| it.div_duration_f32(LEAST_CHUNK) as usize);
+    let size = items.len().div_ceil(affordable.clamp(1, threads.count * CHUNKS_PER_THREAD)).max(1);
+    let chunks = items.chunks_mut(size).map(|items| (items, output.new_part(), Duration::ZERO));
+    let mut chunks: Vec<_> = chunks.collect();
+    threads.share(&mut chunks, |(items, part, spent)| {
+        let began = Instant::now();
+        items.iter_mut().filter_map(Option::take).for_each(|item| body(item, part));
+        *spent = began.elapsed();
     });
-
-    let spent = chunks.iter().map(|(_, _, spent)| *spent).sum();
+    cost.note(chunks.iter().map(|(_, _, spent)| *spent).sum());
     chunks.into_iter().for_each(|(_, part, _)| output.join(part));
-    spent
 }

@@ -8,7 +8,7 @@ use bevy_ecs::prelude::*;
 
 use crate::bridge::Bridge;
 use crate::driver::{Engine, Horizon};
-use crate::parallel::Threads;
+use crate::threads::Threads;
 use crate::time::{Grid, nanos};
 use crate::{Control, Pace, SimApp, SimError, SiteId, SystemClock, WallClock};
 

@@ -11,6 +11,7 @@ use bevy_ecs::world::DeferredWorld;
 use serde::{Deserialize, Serialize};
 use xxhash_rust::xxh3::xxh3_128_with_seed;
 
+use crate::agent::is_seeded_at_birth;
 use crate::bridge::Bridge;
 use crate::naming::{key_of, type_name};
 use crate::{Address, AgentId, SimError};
@@ -50,11 +51,15 @@ impl<P: Send + Sync + 'static> Random<P> {
         Self::derive(seed, [owner.to_bits(), Self::purpose_key()])
     }
 
-    pub(crate) fn is_seeded(&self) -> bool {
+    fn is_seeded(&self) -> bool {
         self.state != [0; 2]
     }
 
     fn seed_from_owner(mut world: DeferredWorld, context: HookContext) {
+        let is_default = TypeId::of::<P>() == TypeId::of::<()>();
+        if is_default && is_seeded_at_birth(context.entity) {
+            return;
+        }
         let agent = world.entity(context.entity);
         if agent.get::<Self>().is_none_or(Self::is_seeded) {
             return;
@@ -64,7 +69,7 @@ impl<P: Send + Sync + 'static> Random<P> {
             let cause = format!("`{}` is on an entity that is no agent", type_name::<Self>());
             return bridge.fail(SimError::setup(cause).help("spawn it with `spawn_agent`"));
         };
-        if TypeId::of::<P>() != TypeId::of::<()>() {
+        if !is_default {
             bridge.defer(|engine, world| engine.state.register_stream::<P>(world));
         }
         let seeded = Self::of(owner.into(), bridge.seed());

@@ -41,12 +41,14 @@ impl Directory {
         }
     }
 
+    #[inline]
     pub fn reserve_id(&mut self) -> AgentId {
         self.births += 1;
         AgentId::new(self.site, self.births - 1)
     }
 
     /// Returns false for an id that was not reserved here, or that is taken.
+    #[inline]
     pub fn enrol(&mut self, agent: AgentId, entity: Entity) -> bool {
         let is_reserved = agent.serial() < self.births;
         let Some((page, row)) = self.place(agent).filter(|_| is_reserved) else { return false };
@@ -63,11 +65,9 @@ impl Directory {
         is_free
     }
 
-    /// Returns false if the entity did not hold that id.
-    pub fn withdraw(&mut self, agent: AgentId, entity: Entity) -> bool {
-        if self.entity(agent) != Some(entity) {
-            return false;
-        }
+    /// Forgets a living agent.
+    #[inline]
+    pub fn withdraw(&mut self, agent: AgentId) {
         let (index, row) = self.place(agent).expect("a living agent has a place");
         let page = self.pages[index].as_mut().expect("a living agent has a page");
         page.entries[row].entity = None;
@@ -75,7 +75,6 @@ impl Directory {
         if page.living == 0 {
             self.pages[index] = None;
         }
-        true
     }
 
     #[inline]

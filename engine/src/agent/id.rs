@@ -5,6 +5,7 @@ use bevy_ecs::prelude::*;
 use bevy_ecs::world::DeferredWorld;
 use serde::{Deserialize, Serialize};
 
+use super::birth::{enrol, first_stream, withdraw};
 use crate::bridge::Bridge;
 use crate::{ErrorKind, Observation, Random, SimError};
 
@@ -20,7 +21,7 @@ pub struct SiteId(pub u16);
 /// `Entity`, in mail and in registered state. Every agent has it as a component.
 #[derive(Component, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[component(immutable, on_insert = enrol, on_discard = withdraw)]
-#[require(Random)]
+#[require(Random = first_stream())]
 pub struct AgentId(pub(crate) u64);
 
 impl AgentId {
@@ -68,33 +69,6 @@ impl std::str::FromStr for AgentId {
 impl fmt::Debug for AgentId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
-    }
-}
-
-fn enrol(mut world: DeferredWorld, HookContext { entity, .. }: HookContext) {
-    let agent = *world.get::<AgentId>(entity).expect("it was just inserted");
-    let bridge = world.resource::<Bridge>();
-    let (mut directory, seed) = (bridge.directory.write(), bridge.seed());
-    if !directory.enrol(agent, entity) {
-        let error = SimError::setup(format!("the id {agent} was inserted as a component"));
-        let help = "ids are given by `spawn_agent`; to refer to an agent, wrap its id in a type";
-        bridge.fail(error.help(help));
-    } else if directory.announces_changes {
-        bridge.defer(move |engine, _| engine.core.observe(&Observation::Spawned(agent)));
-    }
-    drop(directory);
-    // The stream's own hook would do this, but would have to find the id and the seed again.
-    if let Some(mut stream) = world.get_mut::<Random>(entity).filter(|it| !it.is_seeded()) {
-        *stream = Random::of(agent.into(), seed);
-    }
-}
-
-fn withdraw(world: DeferredWorld, HookContext { entity, .. }: HookContext) {
-    let agent = *world.get::<AgentId>(entity).expect("it is about to be removed");
-    let bridge = world.resource::<Bridge>();
-    let mut directory = bridge.directory.write();
-    if directory.withdraw(agent, entity) && directory.announces_changes {
-        bridge.defer(move |engine, _| engine.note_despawn(agent));
     }
 }
 

@@ -2,7 +2,6 @@ use bevy_ecs::prelude::*;
 use bevy_ecs::system::SystemParam;
 
 use super::AgentId;
-use crate::SimAccess;
 use crate::bridge::Bridge;
 
 /// Looks up the living agents of this site.
@@ -34,19 +33,15 @@ pub struct Spawner<'w, 's> {
 impl Spawner<'_, '_> {
     /// Spawns an agent. The job can already address mail to the id.
     pub fn spawn(&mut self, components: impl Bundle) -> AgentId {
-        let agent = self.bridge.directory.write().reserve_id();
-        self.commands.spawn((agent, components));
+        let (agent, bridge) = (self.bridge.directory.write().reserve_id(), self.bridge.clone());
+        self.commands.queue(move |world: &mut World| bridge.spawn(agent, components, world));
         agent
     }
 
     /// Despawns the agent if it lives. Despawning its entity through `Commands` does the same.
+    #[inline]
     pub fn despawn(&mut self, agent: AgentId) {
-        // Looked up now, while the job has other work to cover the wait for memory. An agent that
-        // this job spawned has no entity yet.
-        let known = self.bridge.directory.read().entity(agent);
-        self.commands.queue(move |world: &mut World| match known {
-            Some(entity) => _ = world.try_despawn(entity),
-            None => _ = world.despawn_agent(agent),
-        });
+        let bridge = self.bridge.clone();
+        self.commands.queue(move |world: &mut World| _ = bridge.despawn(agent, world));
     }
 }

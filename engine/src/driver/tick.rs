@@ -27,6 +27,9 @@ impl Engine {
     #[inline]
     pub(super) fn tick(&mut self, now: SimTime, world: &mut World) -> SimResult {
         self.move_to(now);
+        if self.core.agenda.has_preview() {
+            self.post.preview(&mut self.core, world);
+        }
         self.core.agenda.advance_to(now);
         self.roster.periodic.fire(now, self.core.grid, &mut self.core.ready);
         self.run_jobs_through(Phase::Physics, world)?;

@@ -28,6 +28,14 @@ impl<M: Mail> Carriers<M> {
         self.state.iter(world)
     }
 
+    pub fn iter_many<'w>(
+        &mut self,
+        entities: impl Iterator<Item = Entity>,
+        world: &'w World,
+    ) -> impl Iterator<Item = &'w InFlight<M>> {
+        self.state.iter_many(world, entities).flatten()
+    }
+
     #[inline(always)]
     pub fn load(&mut self, envelope: Envelope, body: M, world: &mut World) -> Entity {
         let mail = InFlight { envelope, body: Some(body) };

@@ -38,6 +38,8 @@ pub(super) struct Header {
     pub deliveries: u64,
     /// The channels on which replies of this type reach those who asked.
     pub answer_channels: Vec<usize>,
+    /// The types of [`Asker`](super::Asker) that have sent a request of this type.
+    pub asker_kinds: Vec<TypeId>,
     component: ComponentId,
     reuses_entities: bool,
 }
@@ -89,6 +91,7 @@ impl<M: Mail> Channel<M> {
             has_had_reader: false,
             deliveries: 0,
             answer_channels: Vec::new(),
+            asker_kinds: Vec::new(),
             component,
             reuses_entities: !core.seen_by_jobs.has_read(component),
         };
@@ -241,6 +244,7 @@ pub(super) trait AnyChannel: ChannelState + Any + Send {
     /// Takes the due mail out of its entities.
     fn land(&mut self, events: &[Event], world: &mut World);
     fn land_import(&mut self, import: &Export) -> SimResult;
+    fn list_recipients(&mut self, events: &[Event], agents: &mut Vec<AgentId>, world: &World);
     fn deliver(&mut self, sender_rank: Option<usize>, cx: &mut Handout) -> SimResult;
     fn release_held(&mut self, core: &mut Core);
     fn has_reader_after(&self, sender_rank: usize, core: &Core) -> bool;
@@ -270,6 +274,12 @@ impl<M: Mail> AnyChannel for Channel<M> {
     fn land_import(&mut self, import: &Export) -> SimResult {
         self.arrived.push((import.envelope, decode(&import.bytes)?));
         Ok(())
+    }
+
+    fn list_recipients(&mut self, events: &[Event], agents: &mut Vec<AgentId>, world: &World) {
+        let entities = events.iter().map(|event| Entity::from_bits(event.key));
+        let mail = self.in_flight.iter_many(entities, world);
+        agents.extend(mail.filter_map(|mail| mail.envelope.to.agent()));
     }
 
     fn deliver(&mut self, sender_rank: Option<usize>, cx: &mut Handout) -> SimResult {

@@ -18,6 +18,7 @@ mod link;
 mod network;
 mod office;
 mod outbox;
+mod preview;
 mod request;
 mod topic;
 

@@ -12,7 +12,7 @@ use super::delivery::{Handout, Reader};
 use super::envelope::Role;
 use super::network::Network;
 use super::outbox::Draft;
-use super::request::{Ending, Requests, UndeliverableRequest};
+use super::request::{Asker, Ending, Requests, UndeliverableRequest};
 use super::topic::Subscriptions;
 use super::{
     Address, Drafts, Envelope, Export, Fate, Mail, MailCounts, Matcher, ScriptMail, Unread,
@@ -211,16 +211,15 @@ impl PostOffice {
         core: &mut Core,
         world: &mut World,
     ) -> SimResult {
+        if drafts.is_empty() {
+            return Ok(());
+        }
         let mut has_zero_delay = false;
         for draft in drafts.iter() {
             has_zero_delay |= draft.delay_nanos == 0;
             if let Some((asker, _)) = draft.extras.as_ref().and_then(|it| it.request.as_ref()) {
-                self.open::<UndeliverableRequest>(Traffic::OptionalNotice, core, world)?;
-                asker.open_channels(self, core, world)?;
+                self.open_for_request(index, &**asker, core, world)?;
             }
-        }
-        if drafts.is_empty() {
-            return Ok(());
         }
         let is_express = has_zero_delay
             && sender_rank.is_some_and(|rank| self.has_reader_after(index, rank, core));
@@ -238,6 +237,23 @@ impl PostOffice {
         }
         self.arrivals.push(index);
         self.deliver_arrived(sender_rank, core, world)
+    }
+
+    /// Opens the channels on which a request can end, unless an earlier one of its kind has.
+    fn open_for_request(
+        &mut self,
+        index: usize,
+        asker: &dyn Asker,
+        core: &Core,
+        world: &mut World,
+    ) -> SimResult {
+        let kind = (asker as &dyn Any).type_id();
+        if !self.channels[index].header().asker_kinds.contains(&kind) {
+            self.open::<UndeliverableRequest>(Traffic::OptionalNotice, core, world)?;
+            asker.open_channels(self, core, world)?;
+            self.channels[index].header_mut().asker_kinds.push(kind);
+        }
+        Ok(())
     }
 
     fn has_reader_after(&self, index: usize, sender_rank: usize, core: &Core) -> bool {

@@ -43,7 +43,7 @@ pub enum NoReply {
 pub(super) struct UndeliverableRequest;
 
 /// Whoever waits for a request to end.
-pub(crate) trait Asker: Send + Sync {
+pub(crate) trait Asker: Any + Send + Sync {
     fn reply_type(&self) -> TypeId;
     /// The name of its answer's type, and the encoded request.
     fn image(&self) -> SimResult<(String, Vec<u8>)>;

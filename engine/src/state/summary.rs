@@ -121,7 +121,8 @@ impl Engine {
                 requests: self.post.open_requests(),
                 runs: self.tasks.unfinished_runs(),
                 scripts: self.scripts.len(),
-                events: self.core.agenda.waiting() - self.tasks.scheduled_commits(),
+                events: self.core.agenda.waiting() + self.timers.sharing_events()
+                    - self.tasks.scheduled_commits(),
             },
             metrics,
             tasks: BTreeMap::new(),

@@ -8,14 +8,11 @@ use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use rayon::ThreadPool;
 
 use super::context::{Baggage, Briefing, Erased, TaskRun};
 use crate::error::panic_message;
+use crate::threads::Threads;
 use crate::{Control, SimTime};
-
-/// How long a thread looks out for more before it parks. Waking it would take about as long.
-pub(super) const LINGER: Duration = Duration::from_micros(60);
 
 /// A compute function with its gathered input.
 pub(super) type Work = Box<dyn FnOnce(&mut TaskRun) -> Erased + Send>;
@@ -52,12 +49,13 @@ pub(super) fn perform(
 }
 
 /// A compute that whichever thread claims it first will run.
-pub(super) struct Compute {
-    pub signals: Signals,
+pub(crate) struct Compute {
+    pub(super) signals: Signals,
     /// Whether its task has finished a run before. The simulation's thread takes on no other
     /// compute early, since nothing says that it would be back in time for the next tick.
     pub is_familiar: bool,
     began: OnceLock<Instant>,
+    is_queued: AtomicBool,
     is_done: AtomicBool,
     input: Mutex<Option<(Work, Briefing)>>,
     outcome: Mutex<Option<Outcome>>,
@@ -65,16 +63,30 @@ pub(super) struct Compute {
 }
 
 impl Compute {
-    pub fn new(work: Work, briefing: Briefing, is_familiar: bool, control: Control) -> Arc<Self> {
+    pub(super) fn new(
+        work: Work,
+        briefing: Briefing,
+        is_familiar: bool,
+        control: Control,
+    ) -> Arc<Self> {
         Arc::new(Self {
             signals: Signals::default(),
             is_familiar,
             began: OnceLock::new(),
+            is_queued: AtomicBool::new(false),
             is_done: AtomicBool::new(false),
             input: Mutex::new(Some((work, briefing))),
             outcome: Mutex::new(None),
             control,
         })
+    }
+
+    /// Leaves it for the workers, unless that has been done, and has up to `workers` of them work.
+    pub fn hand_over(self: &Arc<Self>, needed_by: SimTime, workers: usize, threads: &Arc<Threads>) {
+        if !self.is_queued.swap(true, Relaxed) {
+            threads.queue.push(Arc::clone(self), needed_by);
+            threads.wake_worker(workers);
+        }
     }
 
     /// Runs it on this thread. Returns false if it was already claimed or cancelled.
@@ -92,7 +104,7 @@ impl Compute {
         self.input.lock().take();
     }
 
-    pub fn take_outcome(&self) -> Option<Outcome> {
+    pub(super) fn take_outcome(&self) -> Option<Outcome> {
         self.is_done.load(Acquire).then(|| self.outcome.lock().take()).flatten()
     }
 
@@ -113,62 +125,32 @@ pub(crate) struct ComputeQueue {
 struct QueueState {
     waiting: BTreeMap<(SimTime, u64), Arc<Compute>>,
     arrivals: u64,
-    workers: usize,
 }
 
 impl ComputeQueue {
-    /// Queues a compute, and starts another worker unless `max_workers` are already at it.
-    pub(super) fn push(
-        self: &Arc<Self>,
-        compute: Arc<Compute>,
-        needed_by: SimTime,
-        max_workers: usize,
-        pool: &ThreadPool,
-    ) {
+    fn push(&self, compute: Arc<Compute>, needed_by: SimTime) {
         let mut state = self.state.lock();
         state.arrivals += 1;
         let key = (needed_by, state.arrivals);
         state.waiting.insert(key, compute);
         self.length.store(state.waiting.len(), Relaxed);
-        if state.workers < max_workers {
-            state.workers += 1;
-            drop(state);
-            let queue = Arc::clone(self);
-            pool.spawn(move || queue.work());
-        }
     }
 
-    /// Runs the most urgent compute on the simulation's thread. Returns false if there is none
-    /// that it may take on.
-    pub(super) fn help(&self) -> bool {
-        self.pop_if(|compute| compute.is_familiar).map(|compute| compute.try_run()).is_some()
+    pub fn is_empty(&self) -> bool {
+        self.length.load(Relaxed) == 0
     }
 
-    fn pop_if(&self, accept: impl Fn(&Compute) -> bool) -> Option<Arc<Compute>> {
-        if self.length.load(Relaxed) == 0 {
-            return None;
+    /// Runs the most urgent compute on this thread. Returns false if there is none that it accepts.
+    pub fn run_next(&self, accept: impl Fn(&Compute) -> bool) -> bool {
+        if self.is_empty() {
+            return false;
         }
         let mut state = self.state.lock();
-        let compute = state.waiting.first_entry().filter(|first| accept(first.get()))?.remove();
+        let first = state.waiting.first_entry().filter(|first| accept(first.get()));
+        let Some(compute) = first.map(|first| first.remove()) else { return false };
         self.length.store(state.waiting.len(), Relaxed);
-        Some(compute)
-    }
-
-    fn work(&self) {
-        let mut idle_since = Instant::now();
-        loop {
-            if let Some(compute) = self.pop_if(|_| true) {
-                compute.try_run();
-                idle_since = Instant::now();
-            } else if idle_since.elapsed() < LINGER {
-                std::thread::yield_now();
-            } else {
-                let mut state = self.state.lock();
-                if state.waiting.is_empty() {
-                    state.workers -= 1;
-                    return;
-                }
-            }
-        }
+        drop(state);
+        compute.try_run();
+        true
     }
 }

@@ -221,12 +221,17 @@ impl Meter {
 
     /// The fewest units with which the run would take longer than `span`.
     pub fn units_beyond(&self, span: Duration) -> u64 {
-        let Reading::Counted { .. } = self.reading else { return u64::MAX };
-        // A search agrees with `nanos` to the last bit, which its inverse in floats would not.
-        let (mut fitting, mut beyond) = (0, u64::MAX);
+        let Reading::Counted { base, per_unit } = self.reading else { return u64::MAX };
+        let is_beyond = |units| self.nanos(units, Duration::default) > nanos(span);
+        // A search agrees with `nanos` to the last bit, which its inverse in floats would not. The
+        // inverse only tells it where to start.
+        let guess = ((nanos(span) as f64 * self.speed - base as f64) / per_unit as f64) as u64;
+        let (low, high) = (guess.saturating_sub(1), guess.saturating_add(2));
+        let mut fitting = if is_beyond(low) { 0 } else { low };
+        let mut beyond = if is_beyond(high) { high } else { u64::MAX };
         while fitting < beyond {
             let middle = fitting + (beyond - fitting) / 2;
-            if self.nanos(middle, Duration::default) > nanos(span) {
+            if is_beyond(middle) {
                 beyond = middle;
             } else {
                 fitting = middle + 1;

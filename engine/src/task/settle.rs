@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 use std::sync::atomic::Ordering::Relaxed;
 use std::time::{Duration, Instant};
 
-use super::compute::{LINGER, Outcome};
+use super::compute::Outcome;
 use super::latency::{Meter, Reading};
 use super::table::Step;
 use crate::driver::Engine;
 use crate::pace::Progress;
+use crate::threads::LINGER;
 use crate::time::{Event, Stage};
 use crate::{JournalEntry, SimTime};
 
@@ -64,7 +65,7 @@ impl Engine {
         let may_claim = may_compute && (is_due || compute.is_familiar || threads.count == 1);
         if !may_compute && threads.count == 1 {
             // If it began before the run was paced, no worker has heard of it.
-            threads.queue.push(compute.clone(), run.started, 1, threads.compute_pool());
+            compute.hand_over(run.started, 1, threads);
         }
 
         let (mut idle_since, mut notice) = (None, None);
@@ -81,7 +82,9 @@ impl Engine {
             if control.is_stop_requested() {
                 return Waited::Interrupted;
             }
-            if may_claim && compute.try_run() || may_compute && threads.queue.help() {
+            if may_claim && compute.try_run()
+                || may_compute && threads.queue.run_next(|it| it.is_familiar)
+            {
                 idle_since = None;
             } else if idle_since.get_or_insert_with(Instant::now).elapsed() < LINGER {
                 std::thread::yield_now();

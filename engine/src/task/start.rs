@@ -15,15 +15,15 @@ use super::{Ending, RunFate, WhenBusy};
 use crate::driver::Engine;
 use crate::error::{ErrorKind, SimError, SimResult};
 use crate::naming::key_of;
+use crate::threads::WAKE_COST;
 use crate::time::{Event, Stage, nanos};
 use crate::{Address, Observation, Random, SimTime};
 
 /// The most runs that may be unfinished at a site: about a gigabyte.
 const MAX_UNFINISHED_RUNS: usize = 2_000_000;
-/// Handing a compute to a worker costs about this much, so a cheaper one runs on the spot.
+/// Handing a compute to a worker costs about this much, so a cheaper one runs on the spot. So do
+/// computes that would all be done before a worker could wake up.
 const HANDOVER_COST: Duration = Duration::from_micros(2);
-/// And so do computes that would all be done before a worker could wake up.
-const WAKE_COST: Duration = Duration::from_micros(40);
 /// Reading the clock costs as much as the cheapest computes, so only one in this many is timed.
 const TIMING_INTERVAL: u64 = 17;
 
@@ -303,7 +303,7 @@ impl Engine {
         let threads = &settings.threads;
         let workers = threads.count - usize::from(!self.pacer.must_stay_responsive());
         if workers > 0 {
-            threads.queue.push(compute.clone(), bound, workers, threads.compute_pool());
+            compute.hand_over(bound, workers, threads);
         }
         run.step = Step::Computing(compute, meter);
         if is_live {

@@ -1,4 +1,5 @@
 use std::collections::hash_map::Entry;
+use std::ops::Range;
 
 use foldhash::HashMap;
 
@@ -19,6 +20,12 @@ pub(crate) enum Stage {
     Timer,
     Sleep,
 }
+
+/// With fewer events than this waiting, what they touch stays in the processor's cache.
+const MANY_EVENTS: usize = 10_000;
+/// Enough events for their waits for memory to overlap, and few enough to stay in the cache. The
+/// wheel's levels differ by a factor of 64, so one of them has buckets of such a size.
+const IMMINENT: Range<usize> = 6..600;
 
 const STAGES: usize = Stage::Sleep as usize + 1;
 
@@ -53,6 +60,9 @@ pub(crate) struct Agenda {
     cancelled: HashMap<(SimTime, Event), u32>,
     cancelled_count: usize,
     queued_count: usize,
+    imminent: Vec<Event>,
+    /// The time of the last event that has been listed as imminent.
+    listed_until: SimTime,
 }
 
 /// Events that are due at one time, by stage.
@@ -125,6 +135,23 @@ impl Agenda {
         *self.cancelled.entry((due, event)).or_default() += 1;
         self.cancelled_count += 1;
         self.drop_cancelled_if_most();
+    }
+
+    /// Whether there are many events, and a new handful of them is [`Self::imminent`].
+    #[inline]
+    pub fn has_preview(&self) -> bool {
+        self.queued_count >= MANY_EVENTS
+            && self.future.earliest() > self.listed_until
+            && IMMINENT.contains(&self.future.first_entries().len())
+    }
+
+    /// Lists some of the events that are due next, and leaves them queued.
+    pub fn imminent(&mut self) -> &mut Vec<Event> {
+        let entries = self.future.first_entries();
+        self.listed_until = entries.iter().map(|&(due, _)| due).max().unwrap_or_default();
+        self.imminent.clear();
+        self.imminent.extend(entries.iter().map(|&(_, event)| event));
+        &mut self.imminent
     }
 
     /// Moves on to `now`, which must not be past [`Self::next_due`].

@@ -65,6 +65,12 @@ impl<T: Copy> Wheel<T> {
         bucket.entries.push((due, entry));
     }
 
+    /// The entries that the next pop will look at: the earliest, and others that are due soon.
+    #[inline]
+    pub fn first_entries(&self) -> &[(SimTime, T)] {
+        self.first_bucket().map_or(&[], |first| &self.buckets[first].entries)
+    }
+
     /// Hands over every entry that is due at the earliest time.
     #[inline(never)]
     pub fn pop_earliest(&mut self, mut take: impl FnMut(T)) {
