@@ -6,7 +6,7 @@ use std::time::Duration;
 use bevy_ecs::prelude::*;
 use glam::DVec2;
 use serde::{Deserialize, Serialize};
-use tickwright_engine::{JobTime, SimTime, secs};
+use tickwright_engine::{JobTime, Parallel, SimTime, secs};
 use tickwright_space::{Fix, Odometry, Pose, Reading, Readings, Scan};
 
 /// How long odometry is remembered at most. A reading that comes later than this is misplaced.
@@ -112,19 +112,22 @@ pub(crate) fn outline(scan: &Scan, from: Pose) -> Vec<DVec2> {
         last = point;
     }
     let frame = from.frame();
-    kept.into_iter().chain(skipped).map(|point| frame.to_world(point)).collect()
+    kept.extend(skipped);
+    kept.iter_mut().for_each(|point| *point = frame.to_world(*point));
+    kept
 }
 
 pub(crate) fn estimate(
     time: JobTime,
+    mut parallel: Parallel,
     mut robots: Query<(&mut Estimate, &Readings<Odometry>, &Readings<Fix>, &Readings<Scan>)>,
 ) {
     let now = time.now();
-    for (mut estimate, odometry, fixes, scans) in &mut robots {
+    parallel.for_each(&mut robots, |(mut estimate, odometry, fixes, scans)| {
         if let Some(odometry) = odometry.latest(now) {
             estimate.take_odometry(odometry);
             fixes.latest(now).into_iter().for_each(|fix| estimate.take_fix(fix));
             scans.latest(now).into_iter().for_each(|scan| estimate.take_scan(scan));
         }
-    }
+    });
 }

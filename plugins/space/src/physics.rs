@@ -3,11 +3,12 @@
 //! A step is cut into parts so short that no body moves more than half its radius. In each part the
 //! bodies move one after another, in the order of their ids, and each sweeps its whole move against
 //! the walls and the others. So bodies never overlap or pass through anything, at any step size.
+//! What does not depend on that order is worked out in parallel, before and after.
 
 use bevy_ecs::prelude::*;
 use glam::DVec2;
 use serde::{Deserialize, Serialize};
-use tickwright_engine::{AgentId, InEnvironment, JobTime, SimError};
+use tickwright_engine::{AgentId, InEnvironment, JobTime, Parallel, SimError};
 
 use crate::body::Obstacle;
 use crate::tree::BoxTree;
@@ -39,6 +40,7 @@ pub(crate) fn hold_commands(
 pub(crate) fn move_bodies(
     time: JobTime,
     maps: Environments,
+    mut parallel: (Parallel, Parallel),
     mut bodies: Query<(
         &AgentId,
         Option<&InEnvironment>,
@@ -51,7 +53,7 @@ pub(crate) fn move_bodies(
     let mut movers = Vec::new();
     for (&agent, environment, body, pose, drive, contacts) in &mut bodies {
         let radius = body.outline(agent, *pose)?.radius;
-        movers.push(Mover { agent, environment, radius, pose, drive, contacts });
+        movers.push(Mover { agent, environment, radius, pose, drive, contacts, intent: None });
     }
     movers.sort_unstable_by_key(|mover| (mover.environment.map(|it| it.0), mover.agent));
     for movers in movers.chunk_by_mut(|a, b| a.environment == b.environment) {
@@ -59,7 +61,7 @@ pub(crate) fn move_bodies(
         let haste = movers.iter().map(|it| it.top_speed() / it.radius).fold(0.0, f64::max);
         let parts = (2.0 * haste * time.dt_secs()).ceil().clamp(1.0, MAX_PARTS);
         for _ in 0..parts as u32 {
-            Part::new(map, movers, time.dt_secs() / parts).run();
+            Part::new(map, movers, time.dt_secs() / parts).run(&mut parallel);
         }
     }
     Ok(())
@@ -72,6 +74,16 @@ struct Mover<'a> {
     pose: Mut<'a, Pose>,
     drive: Option<(&'a Drive, &'a HeldCommand, Mut<'a, Twist>)>,
     contacts: Option<Mut<'a, Contacts>>,
+    intent: Option<Intent>,
+}
+
+/// A body's move in one part, as far as it can be known without the other bodies' moves.
+#[derive(Clone, Copy)]
+struct Intent {
+    to: Pose,
+    /// The share of the move at which a wall ends it.
+    wall: Option<f64>,
+    may_meet_others: bool,
 }
 
 impl Mover<'_> {
@@ -88,6 +100,50 @@ impl Mover<'_> {
 
     fn touches(&self, obstacle: Obstacle) -> bool {
         self.contacts.as_ref().is_some_and(|contacts| contacts.touching.contains(&obstacle))
+    }
+
+    /// Speeds the body up or slows it, and works out where that would take it.
+    fn intend(
+        &mut self,
+        me: usize,
+        map: &Map,
+        reachable: &BoxTree,
+        seconds: f64,
+    ) -> Option<Intent> {
+        let (drive, held, twist) = self.drive.as_mut()?;
+        let (before, after) = (**twist, drive.accelerate(**twist, held.0, seconds));
+        **twist = after;
+        let linear = (before.linear + after.linear) / 2.0;
+        let mean = Twist { linear, angular: (before.angular + after.angular) / 2.0 };
+
+        let (disc, to) = (self.disc(), self.pose.then(mean.step(seconds)));
+        let step = to.position - disc.centre;
+        let mut intent = Intent { to, wall: None, may_meet_others: false };
+        if step != DVec2::ZERO {
+            intent.wall = map.stops(disc, step);
+            let reach = disc.radius + step.length();
+            reachable.near(disc.centre, reach, |other, _| intent.may_meet_others |= other != me);
+        }
+        Some(intent)
+    }
+
+    fn measure_gaps(&mut self, map: &Map, reachable: &BoxTree, bodies: &[(AgentId, Disc)]) {
+        let disc = self.disc();
+        let Some(contacts) = &mut self.contacts else { return };
+        let (reach, mut least, mut close) = (contacts.reach(), f64::INFINITY, Vec::new());
+        let mut note = |obstacle, gap: f64| {
+            least = least.min(gap);
+            close.extend((gap < Contacts::APART).then_some(obstacle));
+        };
+        note(Obstacle::Wall, map.clearance(disc.centre, disc.radius + 2.0 * reach) - disc.radius);
+        reachable.near(disc.centre, disc.radius + reach, |other, _| {
+            let (agent, other) = bodies[other];
+            if agent != self.agent {
+                note(Obstacle::Body(agent), other.gap(disc));
+            }
+        });
+        contacts.touching.retain(|obstacle| close.contains(obstacle));
+        contacts.note_gap(least);
     }
 }
 
@@ -107,25 +163,25 @@ impl<'a, 'w> Part<'a, 'w> {
         Self { map, movers, seconds, reachable }
     }
 
-    fn run(mut self) {
+    fn run(mut self, (intending, measuring): &mut (Parallel, Parallel)) {
+        intending.for_each(self.movers.iter_mut().enumerate(), |(me, mover)| {
+            mover.intent = mover.intend(me, self.map, &self.reachable, self.seconds);
+        });
         (0..self.movers.len()).for_each(|me| self.advance(me));
-        (0..self.movers.len()).for_each(|me| self.measure_gaps(me));
+        let bodies: Vec<_> = self.movers.iter().map(|mover| (mover.agent, mover.disc())).collect();
+        measuring.for_each(self.movers.iter_mut(), |mover| {
+            mover.measure_gaps(self.map, &self.reachable, &bodies);
+        });
     }
 
     fn advance(&mut self, me: usize) {
-        let Some((drive, held, twist)) = &mut self.movers[me].drive else { return };
-        let (before, after) = (**twist, drive.accelerate(**twist, held.0, self.seconds));
-        **twist = after;
-        let linear = (before.linear + after.linear) / 2.0;
-        let mean = Twist { linear, angular: (before.angular + after.angular) / 2.0 };
-
-        let from = *self.movers[me].pose;
-        let mut to = from.then(mean.step(self.seconds));
-        let step = to.position - from.position;
-        if let Some((share, other)) = self.first_touch(me, step) {
-            to.position = from.position + step * (share - SKIN / step.length()).max(0.0);
+        let Some(intent) = self.movers[me].intent else { return };
+        let (from, mut to) = (self.movers[me].pose.position, intent.to);
+        let step = to.position - from;
+        if let Some((share, other)) = self.first_touch(me, step, intent) {
+            to.position = from + step * (share - SKIN / step.length()).max(0.0);
             if let Some((drive, _, twist)) = &mut self.movers[me].drive {
-                **twist = drive.nearest_allowed(Twist { linear: DVec2::ZERO, ..after });
+                **twist = drive.nearest_allowed(Twist { linear: DVec2::ZERO, ..**twist });
             }
             self.count_touch(me, other);
         }
@@ -133,19 +189,17 @@ impl<'a, 'w> Part<'a, 'w> {
     }
 
     /// How much of `step` is free, and which body ends it, unless a wall does.
-    fn first_touch(&self, me: usize, step: DVec2) -> Option<(f64, Option<usize>)> {
-        if step == DVec2::ZERO {
-            return None;
+    fn first_touch(&self, me: usize, step: DVec2, intent: Intent) -> Option<(f64, Option<usize>)> {
+        let (disc, mut first) = (self.movers[me].disc(), intent.wall.map(|share| (share, None)));
+        if intent.may_meet_others {
+            self.reachable.near(disc.centre, disc.radius + step.length(), |other, _| {
+                if let Some(share) = self.movers[other].disc().stops(disc, step)
+                    && first.is_none_or(|first| (share, Some(other)) < first)
+                {
+                    first = Some((share, Some(other)));
+                }
+            });
         }
-        let disc = self.movers[me].disc();
-        let mut first = self.map.stops(disc, step).map(|share| (share, None));
-        self.reachable.near(disc.centre, disc.radius + step.length(), |other, _| {
-            if let Some(share) = self.movers[other].disc().stops(disc, step)
-                && first.is_none_or(|first| (share, Some(other)) < first)
-            {
-                first = Some((share, Some(other)));
-            }
-        });
         first
     }
 
@@ -161,27 +215,6 @@ impl<'a, 'w> Part<'a, 'w> {
             if let Err(place) = contacts.touching.binary_search(&what) {
                 contacts.touching.insert(place, what);
             }
-        }
-    }
-
-    fn measure_gaps(&mut self, me: usize) {
-        let Some(reach) = self.movers[me].contacts.as_ref().map(|it| it.reach()) else { return };
-        let disc = self.movers[me].disc();
-        let (mut least, mut close) = (f64::INFINITY, Vec::new());
-        let mut note = |obstacle, gap: f64| {
-            least = least.min(gap);
-            close.extend((gap < Contacts::APART).then_some(obstacle));
-        };
-        let to_wall = self.map.clearance(disc.centre, disc.radius + 2.0 * reach);
-        note(Obstacle::Wall, to_wall - disc.radius);
-        self.reachable.near(disc.centre, disc.radius + reach, |other, _| {
-            if other != me {
-                note(Obstacle::Body(self.movers[other].agent), self.movers[other].disc().gap(disc));
-            }
-        });
-        if let Some(contacts) = &mut self.movers[me].contacts {
-            contacts.touching.retain(|obstacle| close.contains(obstacle));
-            contacts.note_gap(least);
         }
     }
 }

@@ -1,6 +1,7 @@
 //! Who is near whom in continuous space, while they move one by one.
 
 use glam::DVec2;
+use tickwright_engine::prefetch;
 
 use super::Area;
 use super::strips::{Circle, Strips};
@@ -32,7 +33,8 @@ pub struct Neighbours<T> {
     area: Area,
     reach: f64,
     strips: Strips,
-    /// Points and values by slot, so that neighbours are close in memory too.
+    /// Points and values by slot, so that neighbours are close in memory too. The point of a
+    /// member that was removed is NaN, which is near nothing.
     entries: Vec<(DVec2, T)>,
     members: Vec<Member>,
     /// The furthest that any member is from where it was sorted. A short move changes no cell;
@@ -40,14 +42,12 @@ pub struct Neighbours<T> {
     drift: f64,
     max_drift: f64,
     /// The slots that the latest search found, kept so that the next need not allocate.
-    found: Vec<u32>,
+    found: Vec<i32>,
 }
 
 #[derive(Clone, Copy, Debug)]
 struct Member {
     slot: usize,
-    /// A copy, so that a search need not wait for the slot before it starts.
-    at: DVec2,
     sorted_at: DVec2,
 }
 
@@ -71,10 +71,10 @@ impl<T: Copy> Neighbours<T> {
         let mut entries = given.clone();
         let enter = |(slot, (point, value)): (u32, _)| {
             entries[slot as usize] = (point, value);
-            Member { slot: slot as usize, at: point, sorted_at: point }
+            Member { slot: slot as usize, sorted_at: point }
         };
         let members = slots.into_iter().zip(given).map(enter).collect();
-        let (drift, max_drift) = (0.0, strips.height());
+        let (drift, max_drift) = (0.0, strips.reach());
         Self { area, reach, strips, entries, members, drift, max_drift, found: Vec::new() }
     }
 
@@ -102,9 +102,9 @@ impl<T: Copy> Neighbours<T> {
     pub fn around(&mut self, member: usize, radius: f64) -> impl Iterator<Item = Neighbour<'_, T>> {
         let slot = self.slot_of(member);
         if self.members.len() >= MANY_MEMBERS {
-            self.prepare_for_those_after(member, radius);
+            self.prepare_for_next(member, radius);
         }
-        self.search(Circle { centre: self.members[member].at, radius, except: slot })
+        self.search(Circle { centre: self.entries[slot].0, radius, except: slot })
     }
 
     /// Gives a member a new place and value.
@@ -122,7 +122,6 @@ impl<T: Copy> Neighbours<T> {
             }
             self.strips.set(slot, point);
             self.entries[slot] = (point, value);
-            self.members[member].at = point;
         } else {
             self.remove(member);
             self.place_unsorted(member, point, value);
@@ -132,7 +131,7 @@ impl<T: Copy> Neighbours<T> {
     /// Adds a member, and returns its number.
     pub fn insert(&mut self, point: DVec2, value: T) -> usize {
         let (member, point) = (self.members.len(), self.area.confine(point));
-        self.members.push(Member { slot: NO_SLOT, at: point, sorted_at: point });
+        self.members.push(Member { slot: NO_SLOT, sorted_at: point });
         self.place_unsorted(member, point, value);
         member
     }
@@ -140,9 +139,9 @@ impl<T: Copy> Neighbours<T> {
     /// Removes a member, unless it is gone already. The others keep their numbers.
     pub fn remove(&mut self, member: usize) -> Option<T> {
         let slot = std::mem::replace(&mut self.members.get_mut(member)?.slot, NO_SLOT);
-        let (_, value) = *self.entries.get(slot)?;
-        self.strips.set(slot, DVec2::NAN);
-        Some(value)
+        let (point, value) = self.entries.get_mut(slot)?;
+        *point = DVec2::NAN;
+        Some(*value)
     }
 
     #[inline]
@@ -154,16 +153,15 @@ impl<T: Copy> Neighbours<T> {
     }
 
     /// Members usually search in turn, and in a large crowd each search is mostly waits for memory.
-    /// So this fetches the next member's points, and the list of where the one after will look.
-    fn prepare_for_those_after(&self, member: usize, radius: f64) {
-        let Some([next, later]) = self.members.get(member + 1..member + 3) else { return };
-        self.strips.prefetch_starts(later.at, radius + self.drift);
-        self.strips.prefetch_points(next.at, radius + self.drift, &self.entries);
+    #[inline(never)]
+    fn prepare_for_next(&self, member: usize, radius: f64) {
+        let Some(next) = self.members.get(member + 1) else { return };
+        prefetch_entry(&self.entries, next.slot);
+        self.strips.prefetch(next.sorted_at, radius + self.drift);
     }
 
     fn place_unsorted(&mut self, member: usize, point: DVec2, value: T) {
-        self.members[member] =
-            Member { slot: self.strips.push(point), at: point, sorted_at: point };
+        self.members[member] = Member { slot: self.strips.push(point), sorted_at: point };
         self.entries.push((point, value));
         // Balances the searches, which read every unsorted point, against the cost of sorting.
         if self.strips.unsorted().len() > 8 * self.members.len().isqrt() {
@@ -187,12 +185,20 @@ impl<T: Copy> Neighbours<T> {
         let (area, Circle { centre, radius, .. }) = (self.area, circle);
         let may_wrap = area.is_near_seam(centre, radius);
         let entries = self.entries.as_slice();
+        if entries.len() >= MANY_MEMBERS {
+            self.found[..count].iter().for_each(|&slot| prefetch_entry(entries, slot as usize));
+        }
         self.found[..count].iter().filter_map(move |&slot| {
             let (point, value) = &entries[slot as usize];
             let offset = if may_wrap { area.offset(centre, *point) } else { point - centre };
             (offset.length_squared() <= radius * radius).then_some(Neighbour { offset, value })
         })
     }
+}
+
+#[inline(always)]
+fn prefetch_entry<E>(entries: &[E], slot: usize) {
+    prefetch(entries.get(slot..=slot).unwrap_or_default().as_ptr_range());
 }
 
 #[cfg(test)]

@@ -1,13 +1,15 @@
 //! Points sorted into strips of narrow cells, and the vector code that searches them.
 //!
 //! The points of a strip lie side by side in memory from left to right, so a search reads one run
-//! of coordinates in each strip that it touches, or two where it crosses a torus's seam.
-//! It works in single precision, which doubles the lanes, and errs on the side of finding a point.
+//! of them in each strip that it touches, or two where it crosses a torus's seam. It works on
+//! 16-bit coordinates, whose overflow is the way round the torus, and errs on the side of finding
+//! a point.
 
 use std::ops::Range;
 
-use fearless_simd::{Level, dispatch, f32x8, prelude::*};
+use fearless_simd::{Level, dispatch, i16x16, i32x8, prelude::*};
 use glam::DVec2;
+use tickwright_engine::prefetch;
 
 use super::Area;
 
@@ -15,39 +17,29 @@ const LANES: usize = 8;
 /// Narrow cells trim a run close to the circle searched, and cost nothing to cross.
 const CELLS_PER_REACH: f64 = 4.0;
 /// However short the reach, time and memory follow the number of points.
-const MAX_CELLS_PER_POINT: f64 = 2.0;
-/// As a share of the longer side, this is well over all the rounding in a search.
-const MARGIN: f64 = 1e-6;
-
-/// For each set of lanes, their numbers in order.
-static SET_LANES: [[u32; LANES]; 1 << LANES] = {
-    let mut table = [[0; LANES]; 1 << LANES];
-    let mut set = 1;
-    while set < table.len() {
-        let (mut rest, mut count) = (set, 0);
-        while rest != 0 {
-            table[set][count] = rest.trailing_zeros();
-            (rest, count) = (rest & (rest - 1), count + 1);
-        }
-        set += 1;
-    }
-    table
-};
+const MAX_CELLS_PER_POINT: f64 = 1.0;
+/// Starting a run costs as much as reading several vectors, so strips are made tall enough for a
+/// run to have about this many points.
+const POINTS_PER_RUN: f64 = 48.0;
+/// As a share of the longer side, this is well over all the rounding in choosing the cells.
+const MARGIN: f64 = 1e-9;
+/// The span of 16-bit coordinates.
+const LAP: f64 = 65536.0;
+/// So many laps along one side still leave a float exact to a small part of a unit.
+const MAX_LAPS: f64 = 1e6;
 
 /// Points in numbered slots. The sorted slots come first, then those that were pushed since.
 #[derive(Clone, Debug)]
 pub(super) struct Strips {
-    /// Makes the longer side 1, so that an area of any size fits single precision.
-    scale: f64,
-    period: [f32; 2],
+    /// Units to the metre: a whole number of laps along each side, and about the same for both.
+    scale: DVec2,
     margin: f64,
     columns: Axis,
     rows: Axis,
     /// The first slot of each cell, row by row, and then the number of sorted slots.
     starts: Vec<u32>,
-    /// Both end in `LANES` of padding, so that a whole vector can be read from any slot.
-    xs: Vec<f32>,
-    ys: Vec<f32>,
+    /// It ends in `LANES` of padding, so that a whole vector can be read from any slot.
+    points: Vec<[i16; 2]>,
     pub level: Level,
 }
 
@@ -98,10 +90,12 @@ impl Strips {
     ) -> (Self, Vec<u32>) {
         let size = area.size();
         let most = (MAX_CELLS_PER_POINT * points.len() as f64).clamp(1.0, f64::from(1 << 28));
-        let height = reach.max((CELLS_PER_REACH * size.x * size.y / most).sqrt());
+        let room = size.x * size.y / points.len().max(1) as f64;
+        let reach = reach.max(room.sqrt());
+        let height = reach.max(POINTS_PER_RUN * room / (2.0 * reach));
         let rows = Axis::new(size.y, height, most, area.is_torus());
         let most_in_row = most / f64::from(rows.cells);
-        let columns = Axis::new(size.x, height / CELLS_PER_REACH, most_in_row, area.is_torus());
+        let columns = Axis::new(size.x, reach / CELLS_PER_REACH, most_in_row, area.is_torus());
 
         let cell_of =
             |point: DVec2| rows.cell_of(point.y) * columns.cells + columns.cell_of(point.x);
@@ -113,11 +107,10 @@ impl Strips {
             total += *end;
             *end = total;
         }
-        let (scale, margin) = (1.0 / size.max_element(), MARGIN * size.max_element());
-        let period = (area.period() * scale).as_vec2().to_array();
-        let xs = vec![f32::NAN; points.len() + LANES];
-        let (ys, level) = (xs.clone(), Level::new());
-        let mut strips = Self { scale, period, margin, columns, rows, starts, xs, ys, level };
+        let scale = LAP * (size / size.min_element()).round().min(DVec2::splat(MAX_LAPS)) / size;
+        let (margin, level) = (MARGIN * size.max_element(), Level::new());
+        let blank = vec![[0; 2]; points.len() + LANES];
+        let mut strips = Self { scale, margin, columns, rows, starts, points: blank, level };
         // Each cell fills from its end, which leaves its start behind.
         for (slot, point) in slots.iter_mut().zip(points) {
             let start = &mut strips.starts[*slot as usize];
@@ -128,28 +121,34 @@ impl Strips {
         (strips, slots)
     }
 
-    /// The height of a strip.
-    pub fn height(&self) -> f64 {
-        1.0 / self.rows.cells_per_metre
+    /// The width of several cells, which is about the reach that they were made for.
+    pub fn reach(&self) -> f64 {
+        CELLS_PER_REACH / self.columns.cells_per_metre
     }
 
     /// The slots that belong to no cell. Every search reads them all.
     #[inline]
     pub fn unsorted(&self) -> Range<usize> {
-        self.starts[self.starts.len() - 1] as usize..self.xs.len() - LANES
+        self.starts[self.starts.len() - 1] as usize..self.points.len() - LANES
     }
 
-    /// Changes a point, and leaves it in its cell. No search finds a point that is NaN.
+    /// Changes a point, and leaves it in its cell.
     #[inline]
     pub fn set(&mut self, slot: usize, point: DVec2) {
-        [self.xs[slot], self.ys[slot]] = (point * self.scale).as_vec2().to_array();
+        self.points[slot] = self.rough(point);
+    }
+
+    #[inline(always)]
+    fn rough(&self, point: DVec2) -> [i16; 2] {
+        // Adding this rounds a float to a whole number, and leaves that in its lowest bits.
+        const ROUNDER: f64 = (1_u64 << 52) as f64;
+        (point * self.scale + ROUNDER).to_array().map(|units| units.to_bits() as i16)
     }
 
     /// Adds an unsorted point, and returns its slot.
     pub fn push(&mut self, point: DVec2) -> usize {
         let slot = self.unsorted().end;
-        self.xs.push(f32::NAN);
-        self.ys.push(f32::NAN);
+        self.points.push([0; 2]);
         self.set(slot, point);
         slot
     }
@@ -158,12 +157,13 @@ impl Strips {
     /// Returns how many they are.
     ///
     /// No point may be further than `drift`, along either axis, from where it was sorted.
-    pub fn search(&self, circle: Circle, drift: f64, found: &mut Vec<u32>) -> usize {
+    #[inline]
+    pub fn search(&self, circle: Circle, drift: f64, found: &mut Vec<i32>) -> usize {
         if circle.radius < 0.0 || circle.radius.is_nan() || circle.centre.is_nan() {
             return 0;
         }
-        if found.len() < self.xs.len() {
-            found.resize(self.xs.len(), 0);
+        if found.len() < self.points.len() {
+            found.resize(self.points.len(), 0);
         }
         dispatch!(self.level, simd => self.search_with(simd, circle, drift, found))
     }
@@ -174,33 +174,34 @@ impl Strips {
         simd: S,
         circle: Circle,
         drift: f64,
-        found: &mut [u32],
+        found: &mut [i32],
     ) -> usize {
+        let [x, y] = self.rough(circle.centre);
+        // Rounding moves each of two points by less than a unit.
+        let radius = circle.radius * self.scale.max_element() + 2.0;
+        let sieve = Sieve {
+            centre: i16x16::load_array(simd, std::array::from_fn(|lane| [x, y][lane % 2])),
+            radius_squared: i32x8::splat(simd, (radius * radius) as i32),
+            except: i32x8::splat(simd, circle.except as i32),
+        };
         let mut count = 0;
         self.for_each_run(
             circle.centre,
             circle.radius + drift,
             #[inline(always)]
-            |starts| count += self.sift(simd, circle, slots_between(starts), &mut found[count..]),
+            |starts| count = sieve.sift(&self.points, slots_between(starts), found, count),
         );
         if !self.unsorted().is_empty() {
-            count += self.sift(simd, circle, self.unsorted(), &mut found[count..]);
+            count = sieve.sift(&self.points, self.unsorted(), found, count);
         }
         count
     }
 
-    /// Starts to fetch what [`Self::prefetch_points`] will read.
-    pub fn prefetch_starts(&self, centre: DVec2, reach: f64) {
-        self.for_each_run(centre, reach, |starts| prefetch(self.level, starts));
-    }
-
-    /// Starts to fetch the points that a search will read, and what goes with them in `by_slot`.
-    pub fn prefetch_points<T>(&self, centre: DVec2, reach: f64, by_slot: &[T]) {
-        self.for_each_run(centre, reach, |starts| {
-            prefetch(self.level, &self.xs[slots_between(starts)]);
-            prefetch(self.level, &self.ys[slots_between(starts)]);
-            prefetch(self.level, &by_slot[slots_between(starts)]);
-        });
+    /// Starts to fetch the points that a search will read.
+    #[inline]
+    pub fn prefetch(&self, centre: DVec2, reach: f64) {
+        let fetch = |starts: &[u32]| prefetch(self.points[slots_between(starts)].as_ptr_range());
+        self.for_each_run(centre, reach, fetch);
     }
 
     /// Visits each run of cells within `reach`, as their starts and then the start of the next.
@@ -219,39 +220,37 @@ impl Strips {
             }
         }
     }
+}
 
-    /// Lists the slots of a run that are within the circle, with no branch on any one of them.
-    /// Each lane does what scalar code would, so the width of the host's vectors changes nothing.
+/// A [`Circle`] in each lane.
+struct Sieve<S: Simd> {
+    centre: i16x16<S>,
+    radius_squared: i32x8<S>,
+    except: i32x8<S>,
+}
+
+impl<S: Simd> Sieve<S> {
+    /// Lists the slots of a run that are within the circle after the first `count` of `found`, with
+    /// no branch on any one of them. Returns the new count.
     #[inline(always)]
-    fn sift<S: Simd>(
+    fn sift(
         &self,
-        simd: S,
-        circle: Circle,
+        all: &[[i16; 2]],
         run: Range<usize>,
-        found: &mut [u32],
+        found: &mut [i32],
+        mut count: usize,
     ) -> usize {
-        let centre = (circle.centre * self.scale).as_vec2();
-        let radius = (circle.radius * self.scale + MARGIN) as f32;
-        let [period_x, period_y] = self.period;
-        let (mut slot, mut count) = (run.start, 0);
-        loop {
-            let across = (f32x8::from_slice(simd, &self.xs[slot..slot + LANES]) - centre.x).abs();
-            let up = (f32x8::from_slice(simd, &self.ys[slot..slot + LANES]) - centre.y).abs();
-            let across = across.min(f32x8::splat(simd, period_x) - across);
-            let up = up.min(f32x8::splat(simd, period_y) - up);
-            let near = (across * across + up * up).simd_le(radius * radius).to_bitmask() as u8;
-
-            let in_run = (1_u32 << (run.end - slot).min(LANES)) - 1;
-            let excepted = 1_u32 << circle.except.wrapping_sub(slot).min(LANES);
-            let lanes = near & (in_run & !excepted) as u8;
-            let slots = SET_LANES[usize::from(lanes)].map(|lane| slot as u32 + lane);
-            found[count..count + LANES].copy_from_slice(&slots);
-            count += lanes.count_ones() as usize;
-            slot += LANES;
-            if slot >= run.end {
-                return count;
-            }
+        let simd = self.centre.simd;
+        let mut slots = i32x8::load_array(simd, [0, 1, 2, 3, 4, 5, 6, 7]) + run.start as i32;
+        for points in all[run.start..run.end + LANES - 1].as_chunks::<LANES>().0 {
+            let offsets = i16x16::from_slice(simd, points.as_flattened()) - self.centre;
+            let is_near = offsets.pairwise_dot_product(offsets).simd_le(self.radius_squared);
+            let is_found = is_near & slots.simd_lt(run.end as i32) & !slots.simd_eq(self.except);
+            slots.compress(is_found).store_slice(&mut found[count..count + LANES]);
+            count += is_found.to_bitmask().count_ones() as usize;
+            slots += LANES as i32;
         }
+        count
     }
 }
 
@@ -259,31 +258,6 @@ impl Strips {
 fn slots_between(starts: &[u32]) -> Range<usize> {
     starts[0] as usize..starts[starts.len() - 1] as usize
 }
-
-/// Asks the processor to bring the items into its cache, and does not wait for them.
-#[cfg(target_arch = "x86_64")]
-#[inline(always)]
-fn prefetch<T>(level: Level, items: &[T]) {
-    use std::arch::x86_64::{_MM_HINT_T0, _mm_prefetch};
-
-    const CACHE_LINE: usize = 64;
-    fearless_simd::kernel!(
-        #[inline(always)]
-        fn fetch(sse2: Sse2, line: *const i8) {
-            _mm_prefetch::<_MM_HINT_T0>(line);
-        }
-    );
-    let Some(sse2) = level.as_sse2() else { return };
-    let Range { start, end } = items.as_ptr_range();
-    let mut line = start.cast::<i8>().map_addr(|address| address & !(CACHE_LINE - 1));
-    while line < end.cast() {
-        fetch(sse2, line);
-        line = line.wrapping_add(CACHE_LINE);
-    }
-}
-
-#[cfg(not(target_arch = "x86_64"))]
-fn prefetch<T>(_: Level, _: &[T]) {}
 
 /// What to search for.
 #[derive(Clone, Copy)]
