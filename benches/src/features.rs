@@ -6,10 +6,10 @@ use tickwright::Summary;
 use tickwright::prelude::*;
 use tickwright::record::MailLog;
 
-use crate::{Contender, Timing, Workload, time_scenario};
+use crate::{Contender, Timing, Workload, model_of, time_scenario};
 
 #[derive(Component, Clone, Serialize, Deserialize)]
-struct Number(u64);
+pub(crate) struct Number(pub u64);
 
 #[derive(Clone, Serialize, Deserialize)]
 struct Reply;
@@ -64,7 +64,7 @@ fn tasks(threads: usize, agents: usize, rounds: u64, span: Duration) -> Timing {
 }
 
 /// Gives this many agents a script that sleeps 1 ms at a time.
-pub fn add_sleepers(app: &mut App, agents: u64) {
+pub(crate) fn add_sleepers(app: &mut App, agents: u64) {
     for _ in 0..agents {
         app.spawn_agent(Script::new(async |me| {
             loop {
@@ -84,55 +84,49 @@ fn sleepers(agents: u64, span: Duration) -> Timing {
     Timing { units: timing.units * span.as_millis() as u64, ..timing }
 }
 
-/// Each of 1000 agents asks a server every 10 ms over a link with jitter and loss.
-fn requests(as_scripts: bool) -> Timing {
+/// Each of these agents asks a server every 10 ms over a link with jitter and loss.
+pub(crate) fn add_clients(app: &mut App, agents: u64, as_scripts: bool) {
     fn serve(mut inbox: Inbox<Number>, mut outbox: Outbox<Reply>) {
         inbox.read().for_each(|request| _ = outbox.reply(&request, Reply));
     }
-    time_app(
-        1,
-        secs(2),
-        |summary| summary.mail.sent,
-        |app| {
-            let link = Link::new("radio").latency(ms(1)).jitter(ms(1)).loss(0.01).carries_all();
-            let server = app.add_link(link).add_job(serve.on_mail::<Number>()).spawn_agent(());
-            let ask = move |clients: Query<(&AgentId, &Number)>,
-                            mut outbox: Outbox<Number>,
-                            mut answers: Inbox<Answer<Number, Reply>>| {
-                answers.read().for_each(drop);
-                for (me, number) in &clients {
-                    outbox.from(me).ask::<Reply>(server, number.clone(), ms(5));
-                }
-            };
-            let client = move || {
-                Script::new(async move |me| {
-                    loop {
-                        _ = me.ask::<Reply>(server, Number(0)).timeout(ms(5)).await;
-                        me.sleep(ms(7)).await;
-                    }
-                })
-            };
-            app.add_job(ask.every(ms(10)));
-            (0..1000).for_each(|_| {
-                _ = if as_scripts { app.spawn_agent(client()) } else { app.spawn_agent(Number(0)) }
-            });
-        },
-    )
+    let link = Link::new("radio").latency(ms(1)).jitter(ms(1)).loss(0.01).carries_all();
+    let server = app.add_link(link).add_job(serve.on_mail::<Number>()).spawn_agent(());
+    let ask = move |clients: Query<(&AgentId, &Number)>,
+                    mut outbox: Outbox<Number>,
+                    mut answers: Inbox<Answer<Number, Reply>>| {
+        answers.read().for_each(drop);
+        for (me, number) in &clients {
+            outbox.from(me).ask::<Reply>(server, number.clone(), ms(5));
+        }
+    };
+    let client = move || {
+        Script::new(async move |me| {
+            loop {
+                _ = me.ask::<Reply>(server, Number(0)).timeout(ms(5)).await;
+                me.sleep(ms(7)).await;
+            }
+        })
+    };
+    app.add_job(ask.every(ms(10)));
+    for _ in 0..agents {
+        _ = if as_scripts { app.spawn_agent(client()) } else { app.spawn_agent(Number(0)) };
+    }
+}
+
+fn requests(as_scripts: bool) -> Timing {
+    time_app(1, secs(2), |summary| summary.mail.sent, |app| add_clients(app, 1000, as_scripts))
 }
 
 /// From the first tick until the file is closed.
-fn logged_mail() -> Timing {
+pub(crate) fn time_mail_log(span: Duration) -> Timing {
     let folder = tempfile::tempdir().expect("a temporary folder");
-    let model = tickwright::scenarios::beachball::SCENARIO.model([]).expect("the defaults");
+    let model = model_of("beachball");
     let (mut simulation, log) =
         (model.build(SimPlugin::default()).expect("it builds"), MailLog::default());
     simulation.sites_mut()[0].add_watcher(log.watcher());
     let log = log.open(&folder.path().join("mail.sqlite")).expect("it opens");
     let run = |simulation: &mut Simulation| {
-        simulation
-            .run_for(secs(1))
-            .and_then(|_| log.close(simulation.sites_mut()))
-            .expect("it runs");
+        simulation.run_for(span).and_then(|_| log.close(simulation.sites_mut())).expect("it runs");
     };
     Timing::of(simulation, run, |mut it| it.summary().expect("a summary").mail.sent)
 }
@@ -158,6 +152,6 @@ pub fn workloads() -> Vec<Workload> {
         alone("request or reply over a link, jobs", "", || requests(false)),
         alone("request or reply over a link, scripts", "", || requests(true)),
         alone("phold, 4 sites", "", || time_scenario("phold sites=4", secs(1), 1, "events")),
-        alone("row of the mail log", "2000 ns", logged_mail),
+        alone("row of the mail log", "2000 ns", || time_mail_log(secs(1))),
     ]
 }

@@ -4,9 +4,14 @@
 mod bevy_peer;
 pub mod engine;
 pub mod features;
+pub mod memory;
+pub mod models;
 mod nexosim_peer;
 pub mod pacing;
+mod plain;
 pub mod robots;
+pub mod scaling;
+pub mod studies;
 
 use std::time::{Duration, Instant};
 
@@ -60,13 +65,18 @@ pub struct Workload {
     pub contenders: Vec<Contender>,
 }
 
-/// Times a built-in scenario, counting the units in one of its metrics.
-pub fn time_scenario(line: &str, span: Duration, threads: usize, metric: &str) -> Timing {
+/// A built-in scenario, given as its name and then its settings.
+pub fn model_of(line: &str) -> Model {
     let (name, settings) = line.split_once(' ').unwrap_or((line, ""));
     let scenarios = tickwright::scenarios::built_in();
     let model =
         Scenario::find(&scenarios, name).and_then(|it| it.model(settings.split_whitespace()));
-    let simulation = model.and_then(|it| it.build(SimPlugin::default().threads(threads)));
+    model.expect("a valid scenario")
+}
+
+/// Times a built-in scenario, counting the units in one of its metrics.
+pub fn time_scenario(line: &str, span: Duration, threads: usize, metric: &str) -> Timing {
+    let simulation = model_of(line).build(SimPlugin::default().threads(threads));
     Timing::of(
         simulation.expect("a valid scenario"),
         |simulation| _ = simulation.run_for(span).expect("it runs"),

@@ -24,15 +24,20 @@ const SEARCHES: usize = 100;
 /// The robot side's workloads, beside plain baselines.
 pub fn workloads() -> Vec<Workload> {
     let patrol_on = |threads| move || time_patrol(threads);
-    let fleet_on = |threads| {
-        move || {
-            let time = time_scenario("warehouse robots=100", secs(20), threads, "deliveries").time;
-            Timing { units: 20_000, time }
-        }
+    let fleet = |name, target, robots: u32, seconds| {
+        let on = move |threads| {
+            move || {
+                let line = format!("warehouse robots={robots}");
+                let timing = time_scenario(&line, secs(seconds), threads, "deliveries");
+                Timing { units: 1000 * seconds, ..timing }
+            }
+        };
+        let contenders =
+            vec![Contender::new("2 threads", on(2)), Contender::new("1 thread", on(1))];
+        Workload { name, target, contenders }
     };
     let rays = vec![
         Contender::new("Tickwright", patrol_on(1)),
-        Contender::new("on 2 threads", patrol_on(2)),
         Contender::new("its rays alone", || time_scans(cast)),
         Contender::new("rays from cell to cell", || time_scans(walk)),
     ];
@@ -40,16 +45,14 @@ pub fn workloads() -> Vec<Workload> {
         Contender::new("Tickwright", || time_searches(ours)),
         Contender::new("pathfinding", || time_searches(theirs)),
     ];
-    let fleets =
-        vec![Contender::new("2 threads", fleet_on(2)), Contender::new("1 thread", fleet_on(1))];
+    let patrols =
+        vec![Contender::new("2 threads", patrol_on(2)), Contender::new("1 thread", patrol_on(1))];
     vec![
         Workload { name: "patrol, a ray", target: "33 ns", contenders: rays },
-        Workload { name: "A*, a search", target: "none", contenders: searches },
-        Workload {
-            name: "warehouse, a ms of 100 robots",
-            target: "50,000 ns; 1.7×",
-            contenders: fleets,
-        },
+        Workload { name: "patrol, a ray on 2 threads", target: "1.7×", contenders: patrols },
+        fleet("warehouse, a ms of 20 robots on 2 threads", "1.7×", 20, 120),
+        fleet("warehouse, a ms of 100 robots on 2 threads", "50,000 ns; 1.7×", 100, 30),
+        Workload { name: "A*, a search", target: "", contenders: searches },
     ]
 }
 

@@ -1,55 +1,66 @@
 //! Runs Tickwright and its peers in turn, checks that they did the same work, and prints the
-//! ratios as Markdown. An argument keeps only the rows whose name contains it.
+//! ratios as Markdown. An argument keeps only the rows whose name contains it, or one table:
+//! `engine`, `features`, `robots`, `studies`, `models`, `memory`, `scaling` or `pacing`.
 
-use std::process::Command;
+use std::process::{Command, Stdio};
 
 use tickwright::prelude::*;
-use tickwright_benches::{Timing, Workload, engine, features, pacing, robots};
+use tickwright_benches::memory::{self, WEIGHED};
+use tickwright_benches::models::{MODELS, Twins};
+use tickwright_benches::scaling::{CASES, Case};
+use tickwright_benches::{Timing, Workload, engine, features, pacing, robots, studies};
 
 /// The contenders take turns, so that a slow spell of the machine falls on all of them.
 const ROUNDS: usize = 5;
 /// `phold` draws its delays, so its count differs a little from one engine to the next.
 const WORK_TOLERANCE: f64 = 0.01;
-
-/// What is weighed, and how to make a number of them.
-const WEIGHED: [(&str, fn(&mut App, u64)); 4] = [
-    ("agent", |app, count| (0..count).for_each(|_| _ = app.spawn_agent(()))),
-    ("agent with a timer", |app, count| {
-        app.add_job((|_: Wakes<()>| {}).on_timer::<()>());
-        (0..count).for_each(|_| _ = app.spawn_agent(Timer::<()>::every(hours(1))));
-    }),
-    ("agent with a script", features::add_sleepers),
-    ("message in flight", |app, count| {
-        let send = move |mut outbox: Outbox<()>| {
-            (0..count / 10).for_each(|_| _ = outbox.publish(()).after(hours(1)))
-        };
-        app.add_job(send.every(ms(1)));
-    }),
-];
+/// A new process takes this many tries at each size, and the quickest counts.
+const SCALING_TRIES: usize = 2;
 
 fn main() {
     let args: Vec<_> = std::env::args().skip(1).collect();
-    if let [flag, what] = &args[..]
-        && flag == "--weigh"
-    {
-        return weigh(what);
+    match &args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
+        ["--weigh", name] => weigh(name),
+        ["--grow", name, size] => grow(name, size.parse().expect("a size")),
+        [] => print_tables(""),
+        [part, ..] => print_tables(part),
     }
-    let is_wanted = |name: &str| args.first().is_none_or(|part| name.contains(part));
+}
 
-    println!("| Workload | ns per unit | Beside | Target |\n| --- | --- | --- | --- |");
-    let workloads =
-        engine::workloads().into_iter().chain(features::workloads()).chain(robots::workloads());
-    workloads.filter(|workload| is_wanted(workload.name)).for_each(|workload| print_row(&workload));
-    if is_wanted("memory") {
-        println!("\n| Memory for each | Bytes |\n| --- | --- |");
-        // Each in a process of its own, since freed memory stays resident.
-        let program = std::env::current_exe().expect("this program has a path");
-        WEIGHED
-            .iter()
-            .for_each(|(what, _)| _ = Command::new(&program).args(["--weigh", what]).status());
+fn print_tables(part: &str) {
+    let is_wanted = |table: &str, row: &str| table.contains(part) || row.contains(part);
+    let tables = [
+        ("engine", engine::workloads()),
+        ("features", features::workloads()),
+        ("robots", robots::workloads()),
+        ("studies", studies::workloads()),
+    ];
+    for (table, workloads) in tables {
+        let rows = workloads.iter().filter(|it| is_wanted(table, it.name));
+        print_table(&["Workload", "ns per unit", "Beside", "Target"], rows, print_row);
     }
-    if is_wanted("pacing") {
+    let rows = MODELS.iter().filter(|it| is_wanted("models", it.line));
+    let columns = ["Model", "ms", "Plain vectors, ms", "Fastest peer, recorded, ms", "Target, ms"];
+    print_table(&columns, rows, print_model);
+
+    let rows = WEIGHED.iter().filter(|it| is_wanted("memory", it.0));
+    print_table(&["Memory", "Bytes each", "Target"], rows, |(name, target, _)| {
+        println!("| {name} | {} | {target} |", in_new_process(&["--weigh", name]));
+    });
+    let rows = CASES.iter().filter(|it| is_wanted("scaling", it.name));
+    let columns = ["Work", "n", "ms at n ÷ 10", "ms at n", "Growth", "Peak MB at n", "Growth"];
+    print_table(&columns, rows, print_growth);
+    if is_wanted("pacing", "") {
         print_pacing();
+    }
+}
+
+fn print_table<T>(columns: &[&str], rows: impl Iterator<Item = T>, print_row: fn(T)) {
+    for (index, row) in rows.enumerate() {
+        if index == 0 {
+            println!("\n| {} |\n|{}", columns.join(" | "), " --- |".repeat(columns.len()));
+        }
+        print_row(row);
     }
 }
 
@@ -67,7 +78,7 @@ fn print_row(Workload { name, target, contenders }: &Workload) {
         costs[ROUNDS / 2]
     };
     let beside = contenders.iter().enumerate().skip(1).map(|(index, contender)| {
-        format!("{} {:.0} (**{:.1}×**)", contender.name, median(index), median(index) / median(0))
+        format!("{} {:.0} (**{:.2}×**)", contender.name, median(index), median(index) / median(0))
     });
     println!(
         "| {name} | {:.0} | {} | {target} |",
@@ -76,24 +87,48 @@ fn print_row(Workload { name, target, contenders }: &Workload) {
     );
 }
 
-fn weigh(what: &str) {
-    const COUNT: u64 = 100_000;
-    let resident_kib = || {
-        let status = std::fs::read_to_string("/proc/self/status").ok()?;
-        let line = status.lines().find_map(|line| line.strip_prefix("RssAnon:"))?;
-        line.split_whitespace().next()?.parse::<u64>().ok()
-    };
-    let (_, make) =
-        WEIGHED.iter().find(|(name, _)| *name == what).expect("something that is weighed");
-    let mut app = App::new();
-    app.add_plugins(SimPlugin::default());
-    let before = resident_kib();
-    make(&mut app, COUNT);
-    app.run_for(ms(10)).expect("it runs");
-    match resident_kib().zip(before) {
-        Some((after, before)) => println!("| {what} | {} |", (after - before) * 1024 / COUNT),
-        None => println!("| {what} | measured on Linux only |"),
-    }
+fn print_model(model: &Twins) {
+    let ([ours, plain], Twins { line, recorded_peer, .. }) = (model.time(), model);
+    let (ratio, target) = (plain / ours, recorded_peer / 2.0);
+    println!(
+        "| `{line}` | {ours:.2} | {plain:.2} (**{ratio:.2}×**) | {recorded_peer} | {target} |"
+    );
+}
+
+/// Runs this program again, for a measure of memory that earlier work has not touched.
+fn in_new_process(args: &[&str]) -> String {
+    let program = std::env::current_exe().expect("this program has a path");
+    let output = Command::new(program).args(args).stderr(Stdio::inherit()).output();
+    let output = output.ok().filter(|output| output.status.success()).expect("it runs");
+    String::from_utf8_lossy(&output.stdout).trim().to_owned()
+}
+
+fn weigh(name: &str) {
+    let (.., make) = WEIGHED.iter().find(|it| it.0 == name).expect("something that is weighed");
+    println!("{}", memory::weigh(*make).map_or("Linux only".to_owned(), |it| it.to_string()));
+}
+
+/// Prints the milliseconds, and the megabytes that were added at the peak.
+fn grow(name: &str, size: u64) {
+    let case = CASES.iter().find(|case| case.name == name).expect("a case");
+    let peak = || memory::process_size("VmHWM").map_or(f64::NAN, |bytes| bytes as f64 / 1e6);
+    let before = peak();
+    println!("{} {}", (case.run)(size).as_secs_f64() * 1e3, peak() - before);
+}
+
+fn print_growth(Case { name, size, .. }: &Case) {
+    let [[small_time, small_peak], [time, peak]] = [size / 10, *size].map(|size| {
+        let attempt = |_| {
+            let output = in_new_process(&["--grow", name, &size.to_string()]);
+            let (time, peak) = output.split_once(' ').expect("two numbers");
+            [time, peak].map(|number| number.parse::<f64>().expect("a number"))
+        };
+        (0..SCALING_TRIES).map(attempt).min_by(|a, b| a[0].total_cmp(&b[0])).expect("a try")
+    });
+    let (slower, larger) = (time / small_time, peak / small_peak);
+    println!(
+        "| {name} | {size} | {small_time:.1} | {time:.0} | {slower:.0}× | {peak:.0} | {larger:.0}× |"
+    );
 }
 
 fn print_pacing() {
