@@ -7,6 +7,7 @@
 //! | give it robots, maps or crowds | [`space`], [`agents`], [`environments`] |
 //! | give it parameters and a command line | [`scenario`], [`cli`] |
 //! | record, save, resume or replay it | [`scenario::Run`], [`record`] |
+//! | look at it | [`view`] |
 //! | read a whole model | [`scenarios`] |
 
 /// Compiles and runs the manual's samples.
@@ -24,6 +25,7 @@ mod manual {
         real_time: "docs/real-time.md",
         tasks: "docs/tasks.md",
         time: "docs/time.md",
+        views: "docs/views.md",
     }
 }
 
@@ -37,4 +39,5 @@ pub use tickwright_engine::*;
 pub use tickwright_environments as environments;
 pub use tickwright_record as record;
 pub use tickwright_space as space;
+pub use tickwright_view as view;
 pub use {bevy_app, bevy_ecs};

@@ -30,5 +30,6 @@ pub use tickwright_space::{
     Body, Contacts, DVec2, Drive, DriveCommand, Lidar, Map, Odometer, Pose, PositionFix, Readings,
     Scan, SpaceJobs, SpacePlugin, Twist,
 };
+pub use tickwright_view::{Colour, Pen, ViewApp};
 
 pub use crate::scenario::{BadInput, Model, Params, Run, Scenario};

@@ -11,6 +11,7 @@ use tickwright_engine::{AgentId, InEnvironment, IntoJob, JobTime, Random, SimApp
 use tickwright_space::{
     Body, Drive, DriveCommand, Environments, Lidar, Pose, Readings, Scan, Twist,
 };
+use tickwright_view::{Colour, Pen, ViewApp};
 
 use crate::control::{Brakes, follow};
 use crate::estimate::outline;
@@ -30,6 +31,9 @@ pub struct PeoplePlugin;
 impl Plugin for PeoplePlugin {
     fn build(&self, app: &mut App) {
         app.add_job(walk.every(hz(GLANCES_PER_SECOND))).register::<Person>();
+        app.draw("people", |pen: &mut Pen, (_, pose, body): (&Person, &Pose, &Body)| {
+            pen.colour(Colour::Orange).body(*pose, body.radius);
+        });
     }
 }
 

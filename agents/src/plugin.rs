@@ -4,6 +4,7 @@ use bevy_app::{App, Plugin};
 use bevy_ecs::prelude::SystemSet;
 use tickwright_engine::{Act, IntoJob, Rate, Sense, SimAccess, SimApp, hz};
 use tickwright_space::SpaceJobs;
+use tickwright_view::{Colour, Pen, ViewApp};
 
 use crate::control::control;
 use crate::estimate::estimate;
@@ -44,6 +45,10 @@ impl Plugin for NavigationPlugin {
         app.add_job(estimate.first_at(now).in_set(NavigationJobs::Estimate))
             .add_job(navigate.every(hz(10)).in_set(NavigationJobs::Navigate))
             .add_job(control.in_set(NavigationJobs::Control));
+        app.draw("paths", |pen: &mut Pen, navigator: &Navigator| {
+            let ahead = navigator.path().into_iter().flat_map(|path| path.ahead());
+            pen.colour(Colour::Purple).path(ahead.copied());
+        });
         app.register::<Estimate>().register::<Setpoint>().register::<Navigator>();
     }
 }

@@ -19,6 +19,7 @@ mod run;
 mod summary;
 mod sweep;
 mod table;
+mod views;
 
 use std::ffi::OsString;
 use std::io::Write;
@@ -104,6 +105,12 @@ fn dispatch(scenarios: &[Scenario], cli: Cli, out: &mut dyn Write) -> Result<(),
         Command::Map(options) => map::map(&options, out),
         Command::Sweep(options) => sweep::sweep(scenarios, &options, out),
     }
+}
+
+#[cfg(not(all(feature = "mcap", feature = "serve", feature = "sqlite")))]
+fn lacks_feature(option: &str, feature: &str) -> BadInput {
+    BadInput::new(format!("this build has no `{option}`"))
+        .help(format!("build it with the feature `{feature}`"))
 }
 
 /// Writes a message to standard error. There is nowhere left to report a failure to.

@@ -3,14 +3,16 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
+use bevy_app::App;
 use clap::Args;
-use tickwright_engine::{Metric, SimError, SimTime, Simulation, Summary};
+use tickwright_engine::{Metric, SimApp, SimError, SimTime, Simulation, Summary};
 #[cfg(feature = "sqlite")]
 use tickwright_record::{MailLog, OpenMailLog};
 use tickwright_record::{Row, Sheet, check_writable};
 
 use super::options::parse;
-use crate::scenario::{BadInput, Failure, Model};
+use super::views::ViewOptions;
+use crate::scenario::{BadInput, Failure};
 
 #[derive(Args)]
 #[command(next_help_heading = "Output")]
@@ -28,6 +30,8 @@ pub(super) struct OutputOptions {
     /// Write every message to a SQLite file, which can be queried while the run goes on
     #[arg(long, value_name = "FILE.sqlite", hide = cfg!(not(feature = "sqlite")))]
     db: Option<PathBuf>,
+    #[command(flatten)]
+    pub views: ViewOptions,
 }
 
 fn parse_interval(text: &str) -> Result<Duration, String> {
@@ -42,24 +46,27 @@ impl OutputOptions {
         &'a self,
         others: impl IntoIterator<Item = &'a PathBuf>,
     ) -> Result<(), BadInput> {
-        let mut seen = Vec::new();
-        for path in self.csv.iter().chain(&self.db).chain(others) {
-            let full = path
-                .canonicalize()
-                .or_else(|_| std::path::absolute(path))
-                .map_err(BadInput::new)?;
-            if seen.contains(&full) {
-                return Err(BadInput::new(format!("{} is named twice", path.display()))
-                    .help("give each its own file"));
-            }
-            seen.push(full);
-        }
-        Ok(())
+        check_distinct(self.csv.iter().chain(&self.db).chain(self.views.paths()).chain(others))
     }
 }
 
+/// Refuses to use one file for two things.
+pub(super) fn check_distinct<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<(), BadInput> {
+    let mut seen = Vec::new();
+    for path in paths {
+        let full =
+            path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(BadInput::new)?;
+        if seen.contains(&full) {
+            return Err(BadInput::new(format!("{} is named twice", path.display()))
+                .help("give each its own file"));
+        }
+        seen.push(full);
+    }
+    Ok(())
+}
+
 pub(super) struct Outputs<'a> {
-    options: &'a OutputOptions,
+    pub options: &'a OutputOptions,
     /// Whether something other than these outputs needs the run looked at on its way.
     pub looks_often: bool,
     series: Option<Series>,
@@ -75,22 +82,26 @@ struct Series {
 }
 
 impl<'a> Outputs<'a> {
-    /// Has the model feed the outputs. No file is touched yet, in case it cannot be built.
-    pub fn attach(options: &'a OutputOptions, model: Model) -> (Model, Self) {
-        let outputs = Self {
+    pub fn new(options: &'a OutputOptions) -> Self {
+        Self {
             options,
             looks_often: false,
             series: None,
             #[cfg(feature = "sqlite")]
             mail_log: Default::default(),
-        };
-        #[cfg(feature = "sqlite")]
-        if options.db.is_some() {
-            use tickwright_engine::SimApp;
-            let watcher = outputs.mail_log.0.watcher();
-            return (model.first(move |app| Ok(_ = app.add_watcher(watcher.clone()))), outputs);
         }
-        (model, outputs)
+    }
+
+    /// What has a site feed the outputs. No file is touched yet, in case the model cannot be built.
+    pub fn feed(&self) -> impl Fn(&mut App) -> Result<(), BadInput> + use<> {
+        #[cfg(feature = "sqlite")]
+        let watcher = self.options.db.as_ref().map(|_| self.mail_log.0.watcher());
+        #[cfg(not(feature = "sqlite"))]
+        let watcher = None::<fn(SimTime, &tickwright_engine::Observation)>;
+        move |site| {
+            watcher.iter().cloned().for_each(|watcher| _ = site.add_watcher(watcher));
+            Ok(())
+        }
     }
 
     pub fn is_json(&self) -> bool {
@@ -109,8 +120,7 @@ impl<'a> Outputs<'a> {
             #[cfg(feature = "sqlite")]
             (self.mail_log.1 = Some(std::mem::take(&mut self.mail_log.0).open(path)?));
             #[cfg(not(feature = "sqlite"))]
-            return Err(BadInput::new(format!("this build cannot write {}", path.display()))
-                .help("build it with the feature `sqlite`"));
+            return Err(super::lacks_feature(&format!("--db {}", path.display()), "sqlite"));
         }
         if let Some(path) = &self.options.csv {
             let sheet = Sheet::create(path, vec!["time_s".to_owned()], &[])?;

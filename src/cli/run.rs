@@ -6,14 +6,16 @@ use std::time::{Duration, Instant};
 
 use clap::Args;
 use tickwright_engine::{SimTime, Stopped};
-use tickwright_record::Recording;
+use tickwright_record::{Recording, Setup};
+use tickwright_view::About;
 
 use super::options::{Choice, Pacing, Threads, parse};
 use super::outputs::{OutputOptions, Outputs};
 use super::progress::attended;
 use super::summary::Outcome;
 use super::tell;
-use crate::scenario::{BadInput, Failure, Run, Scenario};
+use super::views::Views;
+use crate::scenario::{BadInput, Failure, Model, Run, Scenario};
 
 #[derive(Args)]
 pub(super) struct RunOptions {
@@ -78,16 +80,10 @@ pub(super) fn run(
 ) -> Result<(), Failure> {
     let (began, common) = (Instant::now(), &options.common);
     let chosen = options.choice.read(scenarios)?;
-    let (model, outputs) = Outputs::attach(&common.outputs, chosen.model(&[])?);
+    let outputs = Outputs::new(&common.outputs);
+    let model = chosen.model(&[])?.first(outputs.feed());
     let run = Run::start(&model, common.threads.plugin().seed(chosen.seed))?;
-    let sitting = Sitting {
-        run,
-        outputs,
-        scenario: model.setup().scenario.clone(),
-        seed: chosen.seed,
-        began,
-    };
-    sitting.go_on(model.duration(), common, out)
+    Sitting::new(run, outputs, &model, chosen.seed, began).go_on(model.duration(), common, out)
 }
 
 pub(super) fn resume(
@@ -98,19 +94,18 @@ pub(super) fn resume(
     let (began, common) = (Instant::now(), &options.common);
     let snapshot = Recording::read_snapshot(&options.snapshot)?;
     common.outputs.check_distinct([&options.snapshot])?;
-    let (scenario, saved_seed) = (snapshot.setup.scenario.clone(), snapshot.latest_seed());
-    let (model, outputs) =
-        Outputs::attach(&common.outputs, Scenario::recall(scenarios, &snapshot.setup)?);
+    let (model, saved_seed) =
+        (Scenario::recall(scenarios, &snapshot.setup)?, snapshot.latest_seed());
     let mut run = Run::resume(&model, common.threads.plugin(), snapshot)?;
     let seed = options.seed.unwrap_or(saved_seed);
     if seed != saved_seed {
         run.fork(seed)?;
     }
-    Sitting { run, outputs, scenario, seed, began }.go_on(
-        options.duration.unwrap_or(model.duration()),
-        common,
-        out,
-    )
+    // Only now, so that the outputs are the same whether it was restored or replayed.
+    let outputs = Outputs::new(&common.outputs);
+    run.simulation().sites_mut().iter_mut().try_for_each(outputs.feed())?;
+    let span = options.duration.unwrap_or(model.duration());
+    Sitting::new(run, outputs, &model, seed, began).go_on(span, common, out)
 }
 
 pub(super) fn replay(
@@ -121,16 +116,11 @@ pub(super) fn replay(
     let began = Instant::now();
     let journal = read_journal(&options.journal)?;
     options.outputs.check_distinct([&options.journal])?;
-    let (model, outputs) =
-        Outputs::attach(&options.outputs, Scenario::recall(scenarios, &journal.setup)?);
+    let outputs = Outputs::new(&options.outputs);
+    let model = Scenario::recall(scenarios, &journal.setup)?.first(outputs.feed());
     let run = Run::following(&model, options.threads.plugin(), &journal)?;
-    let sitting = Sitting {
-        run,
-        outputs,
-        scenario: journal.setup.scenario.clone(),
-        seed: journal.latest_seed(),
-        began,
-    };
+    let mut sitting = Sitting::new(run, outputs, &model, journal.latest_seed(), began);
+    sitting.is_replay = true;
     sitting.drive(journal.end() - SimTime::ZERO, out, |run, outputs, every| {
         run.verify(&journal, every, &mut |simulation| outputs.look(simulation))
     })
@@ -152,12 +142,17 @@ pub(super) fn read_journal(path: &Path) -> Result<Recording, Failure> {
 struct Sitting<'a> {
     run: Run,
     outputs: Outputs<'a>,
-    scenario: String,
+    setup: &'a Setup,
     seed: u64,
     began: Instant,
+    is_replay: bool,
 }
 
-impl Sitting<'_> {
+impl<'a> Sitting<'a> {
+    fn new(run: Run, outputs: Outputs<'a>, model: &'a Model, seed: u64, began: Instant) -> Self {
+        Self { run, outputs, setup: model.setup(), seed, began, is_replay: false }
+    }
+
     fn go_on(
         mut self,
         span: Duration,
@@ -191,13 +186,19 @@ impl Sitting<'_> {
         out: &mut dyn Write,
         advance: impl FnOnce(&mut Run, &mut Outputs, Duration) -> Result<Stopped, Failure>,
     ) -> Result<(), Failure> {
-        let Self { mut run, mut outputs, scenario, seed, began } = self;
+        let Self { mut run, mut outputs, setup, seed, began, is_replay } = self;
+        let (scenario, parameters) = (setup.scenario.clone(), setup.settings.clone());
+        let about =
+            About { title: scenario.clone(), seed: Some(seed), parameters, ..About::default() };
+        let views =
+            Views::start(&outputs.options.views, about, span, !is_replay, run.simulation())?;
         let every = outputs.open(run.checkpoint_interval(span), run.simulation())?;
         let (control, start, setup) =
             (run.simulation().control(), run.simulation().now(), began.elapsed());
         let (stopped, wall) = attended(control, span, || advance(&mut run, &mut outputs, every));
         let is_json = outputs.is_json();
-        let closed = outputs.close(run.simulation());
+        let error = stopped.as_ref().err().map(Failure::to_string);
+        let closed = outputs.close(run.simulation()).and(views.close(run.simulation(), error));
         let (stopped, (), summary) = (stopped?, closed?, run.summary()?);
         if stopped == Stopped::Interrupted {
             tell(format_args!("interrupted at {}", summary.now));

@@ -77,7 +77,11 @@ impl Run {
         recording: &Recording,
     ) -> Result<Self, Failure> {
         let mut run = Self::following(model, plugin, recording)?;
+        let control = run.simulation.control();
+        let pace = control.status().pace;
+        control.set_pace(None);
         run.verify(recording, Duration::MAX, &mut |_| Ok(()))?;
+        control.set_pace(pace);
         Ok(run)
     }
 
@@ -100,16 +104,13 @@ impl Run {
         Self::replay(model, plugin, &snapshot)
     }
 
-    /// Runs one that is [`following`](Self::following) a recording to its end, flat out.
+    /// Runs one that is [`following`](Self::following) a recording to its end.
     pub(crate) fn verify(
         &mut self,
         recording: &Recording,
         every: Duration,
         look: Look,
     ) -> Result<Stopped, Failure> {
-        let control = self.simulation.control();
-        let pace = control.status().pace;
-        control.set_pace(None);
         let (mut last_same, mut stopped) = (None, Stopped::AtEnd);
         for &Checkpoint { time, has_run, digest } in &recording.checkpoints {
             let mut is_there = !has_run;
@@ -128,7 +129,6 @@ impl Run {
         if let Some(time) = recording.failed_at {
             stopped = self.simulation.run_looking(time, every, look)?;
         }
-        control.set_pace(pace);
         Ok(stopped)
     }
 

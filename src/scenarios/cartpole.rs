@@ -25,6 +25,10 @@ struct Force(f64);
 #[derive(Resource, Default, Serialize, Deserialize)]
 struct FellAt(Option<SimTime>);
 
+/// A knock on the pole from outside, in radians a second.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Knock(pub f64);
+
 impl CartPole {
     fn angle(self) -> f64 {
         self.0[2]
@@ -67,6 +71,24 @@ fn swing(
     }
 }
 
+fn take_knocks(mut knocks: Inbox<Knock>, mut state: Single<&mut CartPole>) {
+    state.0[3] += knocks.read().map(|knock| knock.0).sum::<f64>();
+}
+
+fn draw_cart(pen: &mut Pen, state: &CartPole) {
+    let hinge = DVec2::new(state.0[0], 0.0);
+    let tip = hinge + 2.0 * HALF_LENGTH * DVec2::from_angle(-state.angle()).perp();
+    pen.colour(Colour::Grey).line((-1.5, -0.11), (1.5, -0.11), 0.02);
+    pen.colour(Colour::Blue).rectangle(hinge, (0.4, 0.2));
+    pen.colour(Colour::Orange).line(hinge, tip, 0.04);
+    pen.colour(Colour::Ink).disc(hinge, 0.025);
+}
+
+fn draw_force(pen: &mut Pen, (state, force): (&CartPole, &Force)) {
+    let below = DVec2::new(state.0[0], -0.2);
+    pen.colour(Colour::Red).line(below, below + 0.05 * force.0 * DVec2::X, 0.02);
+}
+
 fn set_up(params: &mut Params) -> Result<Model, BadInput> {
     let latency: Duration = params.get("latency", "10ms", "from sensing the state to pushing")?;
     let period: Rate = params.get("period", "10ms", "how often the controller starts")?;
@@ -81,6 +103,10 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         app.init_resource::<FellAt>()
             .add_job(swing.every(ms(1)).in_phase(Physics))
             .add_task(control.every(period).takes(latency).when_busy(WhenBusy::Overlap))
+            .add_job(take_knocks.on_mail::<Knock>().in_phase(Sense))
+            .accept_input::<Knock>()
+            .draw("cart", draw_cart)
+            .draw("force", draw_force)
             .register::<CartPole>()
             .register::<Force>()
             .register::<FellAt>()

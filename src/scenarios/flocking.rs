@@ -107,6 +107,9 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         app.register::<Position>().register::<Velocity>().register::<Sightings>();
         app.all_state_is_registered();
         app.add_metric("polarisation", polarisation).add_metric("neighbours", neighbours);
+        app.draw("birds", |pen: &mut Pen, (at, velocity): (&Position, &Velocity)| {
+            pen.arrow(at.0, velocity.0);
+        });
         app.add_job(fly.every(secs(1)));
         Ok(())
     }))

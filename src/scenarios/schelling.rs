@@ -58,6 +58,11 @@ fn similar(rules: Res<Rules>, town: Res<Town>) -> Option<Metric> {
     (count > 0.0).then(|| Metric::Gauge(sum / count))
 }
 
+fn draw(pen: &mut Pen, (group, &home): (&Group, &Square)) {
+    let colour = if *group == Group::Blue { Colour::Blue } else { Colour::Orange };
+    pen.colour(colour).rectangle(home, (0.9, 0.9));
+}
+
 fn set_up(params: &mut Params) -> Result<Model, BadInput> {
     let size = super::read_size(params)?;
     let side = params.within("side", ["40", "100"][size], 1..=4096, "cells along each wall")?;
@@ -86,6 +91,7 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         }
         app.insert_resource(Town(town)).insert_resource(rules);
         app.register::<Group>().register::<Square>().register::<Happy>().register::<Town>();
+        app.draw("residents", draw);
         app.all_state_is_registered().add_job(settle.every(secs(1))).add_metric("similar", similar);
         Ok(())
     }))

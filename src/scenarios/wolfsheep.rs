@@ -110,6 +110,18 @@ fn grown(grass: Res<Grass>) -> Metric {
     Metric::Counter(grass.0.values().iter().filter(|&&steps| steps == 0).count() as u64)
 }
 
+fn draw_grass(pen: &mut Pen, Grass(grass): &Grass) {
+    pen.colour(Colour::Green).board(grass.board(), |at| if grass[at] == 0 { 0.45 } else { 0.06 });
+}
+
+fn draw_sheep(pen: &mut Pen, (_, &at): (&Sheep, &Square)) {
+    pen.colour(Colour::Blue).disc(at, 0.38);
+}
+
+fn draw_wolf(pen: &mut Pen, (_, &at): (&Wolf, &Square)) {
+    pen.colour(Colour::Red).rectangle(at, (0.5, 0.5));
+}
+
 fn set_up(params: &mut Params) -> Result<Model, BadInput> {
     let size = super::read_size(params)?;
     let side = params.within("side", ["25", "100"][size], 1..=4096, "cells along each wall")?;
@@ -144,6 +156,7 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         app.insert_resource(rules).insert_resource(Grass(grass));
         app.insert_resource(Prey(MultiGrid::new(board)));
         app.register::<Square>().register::<Sheep>().register::<Wolf>().register::<Grass>();
+        app.draw("grass", draw_grass).draw("sheep", draw_sheep).draw("wolves", draw_wolf);
         app.all_state_is_registered()
             .add_job(graze.every(secs(1)))
             .add_job(hunt.every(secs(1)).after(graze))

@@ -23,3 +23,5 @@ mod study;
 mod support;
 mod tasks;
 mod time;
+#[cfg(unix)]
+mod views;

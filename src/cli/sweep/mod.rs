@@ -1,6 +1,7 @@
 //! `sweep`: a run for each combination of some values and seeds, on every core.
 
 mod plan;
+mod report;
 mod statistics;
 
 use std::io::Write;
@@ -11,11 +12,11 @@ use std::sync::mpsc;
 
 use clap::Args;
 use tickwright_engine::{ErrorKind, SimError, SimPlugin};
-use tickwright_record::{Row, Sheet};
+use tickwright_record::{Row, Sheet, check_writable};
 
 use self::plan::Plan;
 use super::options::{Choice, Threads};
-use super::outputs::with_metrics;
+use super::outputs::{check_distinct, with_metrics};
 use super::{progress, tell};
 use crate::scenario::{BadInput, Failure, Scenario};
 
@@ -35,6 +36,9 @@ pub(super) struct SweepOptions {
     /// The table of results. If it has some of this sweep's rows, only the others are run
     #[arg(long, value_name = "FILE.csv")]
     out: PathBuf,
+    /// Write a page that plots each metric against each varied parameter
+    #[arg(long, value_name = "FILE.html")]
+    report: Option<PathBuf>,
     #[command(flatten)]
     threads: Threads,
 }
@@ -45,6 +49,8 @@ pub(super) fn sweep(
     out: &mut dyn Write,
 ) -> Result<(), Failure> {
     let plan = Plan::new(options.choice.read(scenarios)?, &options.vary, options.seeds)?;
+    check_distinct(options.report.iter().chain([&options.out]))?;
+    options.report.iter().try_for_each(|path| check_writable(path)).map_err(BadInput::from)?;
     let mut rows = plan.claim(&options.out)?;
     let missing: Vec<_> = (0..rows.len()).filter(|&index| rows[index].is_none()).collect();
     let done: Vec<_> = rows.iter().flatten().cloned().collect();
@@ -80,6 +86,9 @@ pub(super) fn sweep(
     Sheet::create(&options.out, [plan.columns(), figures.clone()].concat(), &rows)?;
 
     figures.retain(|column| column != ERROR);
+    if let Some(path) = &options.report {
+        report::study(&plan, &rows, &figures).write_report(path)?;
+    }
     statistics::table(&plan, &rows, &figures).write(out)?;
     writeln!(out, "Each figure is a mean over the seeds, ± its 95% interval.")?;
     let mut errors = rows.iter().filter_map(|row| cell(row, ERROR));

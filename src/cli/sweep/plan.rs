@@ -18,7 +18,7 @@ const MAX_RUNS: usize = 1_000_000;
 /// Runs are numbered by combination, the last key changing fastest, and then by seed.
 pub(super) struct Plan<'a> {
     chosen: Chosen<'a>,
-    varied: Vec<(String, Vec<String>)>,
+    pub varied: Vec<(String, Vec<String>)>,
     pub seeds: usize,
     runs: usize,
     identity: Identity,
@@ -69,6 +69,16 @@ impl<'a> Plan<'a> {
                 self.varied.iter().map(|(key, _)| setup.settings[key].as_str()).collect();
             files.insert(format!("{key} for {varied:?}"), format!("{:016x}", xxh3_64(contents)));
         }
+    }
+
+    /// The scenario, and what else all the runs share.
+    pub fn common_settings(&self) -> (String, BTreeMap<String, String>) {
+        let mut fixed = self.identity.fixed.clone();
+        fixed.retain(|key, _| self.keys().all(|varied| varied != key));
+        let (first, last) = (self.label(0).1, self.label(self.seeds - 1).1);
+        let seeds = if first == last { first.to_string() } else { format!("{first} to {last}") };
+        fixed.insert("seeds".to_owned(), seeds);
+        (fixed.remove("the scenario").unwrap_or_default(), fixed)
     }
 
     /// The columns that every row begins with.

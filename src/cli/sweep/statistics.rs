@@ -1,4 +1,5 @@
 use tickwright_record::Row;
+use tickwright_view::Estimate;
 
 use super::cell;
 use super::plan::Plan;
@@ -12,41 +13,29 @@ pub(super) fn table(plan: &Plan, rows: &[Row], figures: &[String]) -> Table {
     for (combination, rows) in rows.chunks(plan.seeds).enumerate() {
         let settings = plan.settings(combination * plan.seeds).into_iter().map(|(_, value)| value);
         let runs = rows.iter().filter(|row| cell(row, "digest").is_some()).count();
-        let summary = |figure: &String| {
-            let values: Vec<f64> =
-                rows.iter().filter_map(|row| cell(row, figure)?.parse().ok()).collect();
-            let share = if (1..runs).contains(&values.len()) {
-                format!(" (of {})", values.len())
-            } else {
-                String::new()
-            };
-            mean_and_interval(&values) + &share
-        };
+        let summary =
+            |figure: &String| estimate(rows, figure).map_or("-".into(), |it| text(it, runs));
         table.row(settings.chain([runs.to_string()]).chain(figures.iter().map(summary)));
     }
     table
 }
 
-fn mean_and_interval(values: &[f64]) -> String {
-    let count = values.len() as f64;
-    let mean = values.iter().sum::<f64>() / count;
+fn text(Estimate { mean, margin, runs }: Estimate, all_runs: usize) -> String {
+    let margin = margin.map_or(String::new(), |margin| format!(" ± {}", rounded(margin)));
+    let share = if runs < all_runs { format!(" (of {runs})") } else { String::new() };
+    format!("{}{margin}{share}", rounded(mean))
+}
+
+/// Over the rows that have this figure.
+pub(super) fn estimate(rows: &[Row], figure: &str) -> Option<Estimate> {
+    let values: Vec<f64> = rows.iter().filter_map(|row| cell(row, figure)?.parse().ok()).collect();
+    let (first, runs) = (*values.first()?, values.len());
+    // Rounding in the mean must not pass for spread.
+    let is_constant = values.iter().all(|&value| value == first);
+    let mean = if is_constant { first } else { values.iter().sum::<f64>() / runs as f64 };
     let squares: f64 = values.iter().map(|value| (value - mean) * (value - mean)).sum();
-    match values {
-        [] => "-".to_owned(),
-        [only] => rounded(*only),
-        // Rounding in the mean must not pass for spread.
-        [first, rest @ ..] if rest.iter().all(|value| value == first) => {
-            format!("{} ± 0", rounded(*first))
-        }
-        _ => {
-            let standard_error = (squares / (count - 1.0) / count).sqrt();
-            format!(
-                "{} ± {}",
-                rounded(mean),
-                rounded(student_975(values.len() - 1) * standard_error)
-            )
-        }
-    }
+    let margin = || student_975(runs - 1) * (squares / (runs - 1) as f64 / runs as f64).sqrt();
+    Some(Estimate { mean, margin: (runs > 1).then(margin), runs })
 }
 
 /// The 97.5th percentile of Student's t, within 0.1%.

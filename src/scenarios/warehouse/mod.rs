@@ -64,12 +64,14 @@ pub fn with_local_planner(
             app.spawn_agent((AgentName::new("dispatcher"), Dispatcher::new(stations.clone())));
         }
         let floor = InEnvironment(app.spawn_environment((roadmap.map().clone(), roadmap)));
-        for &pose in &starts[..robots] {
+        for (number, &pose) in (1..).zip(&starts[..robots]) {
             let courier = Courier::new(DISPATCHER, 2 * latency + ms(250));
-            app.spawn_agent((floor, pose, hardware.robot(), courier));
+            let name = AgentName::new(format!("robot {number}"));
+            app.spawn_agent((name, floor, pose, hardware.robot(), courier));
         }
-        for &pose in &starts[robots..] {
-            app.spawn_agent((floor, pose, Person::between(stations.clone())));
+        for (number, &pose) in (1..).zip(&starts[robots..]) {
+            let name = AgentName::new(format!("person {number}"));
+            app.spawn_agent((name, floor, pose, Person::between(stations.clone())));
         }
         Ok(())
     };

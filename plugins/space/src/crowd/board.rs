@@ -3,6 +3,7 @@
 use std::ops::{Index, IndexMut, Range};
 
 use bevy_ecs::prelude::*;
+use glam::DVec2;
 use serde::{Deserialize, Serialize};
 use tickwright_engine::{Random, SimError};
 
@@ -15,6 +16,12 @@ pub struct Square {
     pub x: u16,
     /// The row.
     pub y: u16,
+}
+
+impl From<Square> for DVec2 {
+    fn from(Square { x, y }: Square) -> Self {
+        Self::new(x.into(), y.into())
+    }
 }
 
 /// A walled rectangle of squares.
