@@ -3,12 +3,14 @@
 use std::any::Any;
 use std::fmt;
 
+use serde::{Deserialize, Serialize};
+
 use crate::{SimTime, SiteId};
 
 pub(crate) type SimResult<T = ()> = Result<T, SimError>;
 
 /// What went wrong, for programs that act on a [`SimError`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum ErrorKind {
     /// A job, task, timer, link or setting is declared wrongly.
@@ -33,13 +35,15 @@ pub enum ErrorKind {
     Input,
     /// Two runs that should be the same are not.
     Diverged,
+    /// Another node, or the log that the nodes share, does not answer.
+    Unreachable,
 }
 
 /// Why a simulation could not start or go on: the cause, the remedy, and when it happened.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SimError(Box<Details>);
 
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 struct Details {
     kind: ErrorKind,
     cause: String,

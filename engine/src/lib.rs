@@ -9,7 +9,7 @@
 //! | make agents | [`AgentId`], [`Spawner`], [`Timer`], [`Random`], [`Script`] |
 //! | have them talk | [`Outbox`], [`Inbox`], [`Answer`], [`Topic`], [`Link`] |
 //! | follow the wall clock | [`Pace`], [`Control`], [`SimThread`], [`HostPlugin`] |
-//! | run several worlds | [`Simulation`] |
+//! | run several worlds | [`Simulation`], [`Peers`] |
 //! | see what happened | [`Summary`], [`Metrics`], [`Watcher`] |
 
 mod access;
@@ -54,7 +54,7 @@ pub use plugin::SimPlugin;
 pub use prefetch::prefetch;
 pub use random::Random;
 pub use script::{Agent, Ask, Script};
-pub use sites::Simulation;
+pub use sites::{Batch, Peers, Simulation};
 pub use state::{
     Counts, Digest, Fact, Histogram, JournalEntry, Metric, Metrics, Observation, Pending, Sight,
     Summary, Watcher,

@@ -21,12 +21,15 @@ pub struct SimPlugin {
     pub(crate) clock: Arc<dyn WallClock>,
     pub(crate) control: Option<Control>,
     pub(crate) is_on_own_thread: bool,
+    /// Which node, and of how many.
+    pub(crate) node: (u16, u16),
 }
 
 #[derive(Clone)]
 pub(crate) struct Settings {
     pub grid: Grid,
     pub max_rounds: u16,
+    pub swaps_commuting_jobs: bool,
     pub threads: Arc<Threads>,
     pub site: SiteId,
     pub site_count: u16,
@@ -39,6 +42,7 @@ impl Default for SimPlugin {
             grid: Grid { tick_nanos: 1 },
             // Far more than a real protocol needs, and still quick to reach.
             max_rounds: 1000,
+            swaps_commuting_jobs: false,
             threads: Threads::new(0),
             site: SiteId(0),
             site_count: 1,
@@ -52,6 +56,7 @@ impl Default for SimPlugin {
             clock: Arc::new(SystemClock::default()),
             control: None,
             is_on_own_thread: false,
+            node: (0, 1),
         }
     }
 }
@@ -72,6 +77,25 @@ impl SimPlugin {
     /// depends on it.
     pub fn threads(mut self, count: usize) -> Self {
         self.settings.threads = Threads::new(count);
+        self
+    }
+
+    /// How many threads that comes to on this host.
+    pub fn thread_count(&self) -> usize {
+        self.settings.threads.count
+    }
+
+    /// Has a [`Simulation`](crate::Simulation) hold only the sites that fall to this node, counted
+    /// from 0, of that many. No result depends on it.
+    pub fn node(mut self, node: u16, nodes: u16) -> Self {
+        self.node = (node, nodes);
+        self
+    }
+
+    /// Runs the jobs that are declared to commute in the other order, which changes no result if
+    /// they do.
+    pub fn swap_commuting_jobs(mut self) -> Self {
+        self.settings.swaps_commuting_jobs = true;
         self
     }
 

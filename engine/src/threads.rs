@@ -57,6 +57,11 @@ impl Threads {
         self.awake.load(Relaxed) > 0
     }
 
+    /// Whether work is being shared, which may keep every worker from the computes.
+    pub fn is_sharing(&self) -> bool {
+        self.offering.is_locked()
+    }
+
     /// Has one more worker look for work, unless `most` already do. Returns whether it woke one.
     pub fn wake_worker(self: &Arc<Self>, most: usize) -> bool {
         let roll_call = self.roll_call.lock();

@@ -47,7 +47,7 @@ impl Engine {
         if now != self.core.now {
             (self.core.now, self.core.round) = (now, 1);
             self.core.bridge.set_now(now);
-            self.pacer.control.set_now(now);
+            self.pacer.show_time(now);
         }
     }
 

@@ -1,5 +1,6 @@
 //! Jobs: Bevy systems with a declared trigger and a place in one canonical order.
 
+mod commuting;
 mod conflicts;
 mod declare;
 mod enlistment;

@@ -8,7 +8,7 @@ use disqualified::ShortName;
 use fixedbitset::FixedBitSet;
 use foldhash::HashMap;
 
-use super::{JobSpec, Phase};
+use super::{JobSpec, Phase, commuting};
 use crate::error::{ErrorKind, SimError, SimResult};
 
 /// What was declared about the jobs' order. A job's *rank* is its place in the canonical order.
@@ -54,6 +54,17 @@ impl Order {
             return Err(graph.cycle_error(jobs, &waiting_for));
         }
         Ok((order, indices))
+    }
+
+    /// Gives the jobs new ranks, with those that commute the other way round.
+    pub fn swap_commuting(&mut self, jobs: &[&JobSpec], indices: &mut Vec<usize>) {
+        let by_rank: Vec<_> = indices.iter().map(|&index| jobs[index]).collect();
+        let old_ranks = commuting::swapped(&by_rank, self);
+        let mut new_ranks = vec![0; old_ranks.len()];
+        old_ranks.iter().enumerate().for_each(|(new, &old)| new_ranks[old] = new);
+        let ancestors = |&old: &usize| self.ancestors[old].ones().map(|it| new_ranks[it]).collect();
+        self.ancestors = old_ranks.iter().map(ancestors).collect();
+        *indices = old_ranks.iter().map(|&old| indices[old]).collect();
     }
 
     /// Whether phases or labels put `first` before `second`, rather than their names alone.

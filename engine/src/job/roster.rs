@@ -149,7 +149,10 @@ impl Engine {
         }
 
         let specs: Vec<_> = self.roster.jobs.iter().map(|job| &job.details.spec).collect();
-        let (order, indices) = Order::of(&specs)?;
+        let (mut order, mut indices) = Order::of(&specs)?;
+        if self.core.bridge.settings.swaps_commuting_jobs {
+            order.swap_commuting(&specs, &mut indices);
+        }
         let mut jobs: Vec<_> = self.roster.jobs.drain(..).map(Some).collect();
         self.roster.jobs.extend(indices.into_iter().filter_map(|index| jobs[index].take()));
 

@@ -21,6 +21,10 @@ pub(crate) struct Export {
 }
 
 impl Export {
+    pub fn due(&self) -> SimTime {
+        self.envelope.due
+    }
+
     pub(super) fn is_from_outside(&self) -> bool {
         self.envelope.from == Address::outside(self.site)
     }

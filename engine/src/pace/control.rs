@@ -192,7 +192,7 @@ impl Control {
         self.0.is_stop_requested.load(Ordering::SeqCst)
     }
 
-    pub(super) fn clear_stop(&self) {
+    pub(crate) fn clear_stop(&self) {
         self.0.is_stop_requested.store(false, Ordering::SeqCst);
     }
 

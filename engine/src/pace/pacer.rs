@@ -102,7 +102,15 @@ impl Pacer {
     /// Whether the next tick has to ask before it begins.
     #[inline]
     pub fn is_engaged(&self) -> bool {
-        self.is_paced() | self.orders.is_paused | (self.control.has_news() & !self.is_conducted)
+        self.is_paced() | self.orders.is_paused | (!self.is_conducted && self.control.has_news())
+    }
+
+    /// Sites leave this to their common pacer, or their threads would contend over it.
+    #[inline]
+    pub fn show_time(&self, now: SimTime) {
+        if !self.is_conducted {
+            self.control.set_now(now);
+        }
     }
 
     #[inline]

@@ -1,26 +1,29 @@
 //! A simulation of one or more sites.
 
+mod crew;
+mod peers;
 mod record;
+mod share;
 mod windows;
 
 use std::time::Duration;
 
 use bevy_app::App;
 
-use self::windows::Conductor;
+pub use self::peers::{Batch, Peers};
+use self::share::Share;
+use self::windows::Windows;
 use crate::app::finish_plugins;
 use crate::driver::{Engine, Horizon};
 use crate::error::SimResult;
 use crate::time::{Grid, nanos};
 use crate::{Control, SimAccess, SimApp, SimError, SimPlugin, SimTime, SiteId, Stopped, Summary};
 
-/// Each site costs a world of its own, and a visit in every window.
-const MAX_SITES: usize = 4096;
-
 /// A simulation of one or more sites, each a Bevy `App`, which affect each other by mail alone.
 ///
 /// With several sites, pacing, orders and input act between windows instead of between ticks, and
-/// a stop or an error ends the run with its window.
+/// a stop or an error ends the run with its window. The sites of a window run on several threads
+/// where that pays, unless one has a watcher or non-send data.
 ///
 /// ```
 /// # use {serde::*, tickwright_engine::*};
@@ -41,7 +44,8 @@ const MAX_SITES: usize = 4096;
 pub struct Simulation {
     sites: Vec<App>,
     /// `None` for a single site, which paces itself.
-    conductor: Option<Conductor>,
+    windows: Option<Windows>,
+    share: Share,
     /// The times and seeds of the forks that a replay has yet to reach, the latest first.
     forks: Vec<(SimTime, u64)>,
     has_run: bool,
@@ -50,28 +54,27 @@ pub struct Simulation {
 impl Simulation {
     /// Makes this many empty sites, each with the plugin. `lookahead` is the least time that mail
     /// between them takes; the longer it is, the fewer windows a run needs.
+    ///
+    /// With the plugin of a [node](SimPlugin::node), it makes only that node's sites.
     pub fn new(mut plugin: SimPlugin, sites: usize, lookahead: Duration) -> Result<Self, SimError> {
-        if !(1..=MAX_SITES).contains(&sites) {
-            return Err(SimError::setup(format!("a simulation cannot have {sites} sites"))
-                .help(format!("give it from 1 to {MAX_SITES}")));
-        }
+        let share = Share::new(plugin.node, sites)?;
         if sites > 1 && lookahead.is_zero() {
             return Err(SimError::setup("mail between sites cannot arrive in no time")
                 .help("give it a least latency, the lookahead, above zero"));
         }
         plugin.control.get_or_insert_with(Control::new);
         (plugin.settings.site_count, plugin.settings.lookahead) = (sites as u16, lookahead);
-        let conductor = (sites > 1).then(|| Conductor::new(&plugin));
-        let sites = (0..sites as u16).map(|site| {
+        let windows = (sites > 1).then(|| Windows::new(&plugin, share));
+        let sites = share.sites().map(|site| {
             let mut app = App::new();
-            plugin.settings.site = SiteId(site);
+            plugin.settings.site = SiteId(site as u16);
             app.add_plugins(plugin.clone());
             app
         });
-        Ok(Self { sites: sites.collect(), conductor, forks: Vec::new(), has_run: false })
+        Ok(Self { sites: sites.collect(), windows, share, forks: Vec::new(), has_run: false })
     }
 
-    /// The sites, in the order of their ids.
+    /// The sites, in the order of their ids. A node has only its own.
     pub fn sites(&self) -> &[App] {
         &self.sites
     }
@@ -83,7 +86,7 @@ impl Simulation {
 
     /// The virtual time.
     pub fn now(&self) -> SimTime {
-        self.conductor.as_ref().map_or_else(|| self.sites[0].now(), |conductor| conductor.now)
+        self.windows.as_ref().map_or_else(|| self.sites[0].now(), |windows| windows.now)
     }
 
     /// Whether it has been run, which at time 0 tells before the first tick from after it.
@@ -136,8 +139,8 @@ impl Simulation {
             if stopped != Stopped::AtEnd || self.now() == end {
                 return Ok(stopped);
             }
-            match &mut self.conductor {
-                Some(conductor) => conductor.pacer.keeps_aim = true,
+            match &mut self.windows {
+                Some(windows) => windows.pacer.keeps_aim = true,
                 None => Engine::with(self.sites[0].world_mut(), |it, _| it.pacer.keeps_aim = true),
             }
         }
@@ -150,39 +153,56 @@ impl Simulation {
 
     /// The sites' summaries, merged in their order.
     pub fn summary(&mut self) -> Result<Summary, SimError> {
-        let mut summaries = self.sites.iter_mut().map(App::summary);
-        let mut whole = summaries.next().expect("there is a site")?;
-        summaries.try_for_each(|next| whole.merge(next?))?;
-        if let Some(conductor) = &self.conductor {
-            whole.now = conductor.now;
-            whole.lateness_us = conductor.pacer.lateness_us.clone();
+        let summaries = self.site_summaries()?;
+        self.merge(summaries)
+    }
+
+    fn site_summaries(&mut self) -> SimResult<Vec<Summary>> {
+        self.sites.iter_mut().map(App::summary).collect()
+    }
+
+    fn merge(&self, summaries: Vec<Summary>) -> SimResult<Summary> {
+        let mut summaries = summaries.into_iter();
+        let mut whole = summaries.next().expect("there is a site");
+        summaries.try_for_each(|next| whole.merge(next))?;
+        if let Some(windows) = &self.windows {
+            whole.now = windows.now;
+            whole.lateness_us = windows.pacer.lateness_us.clone();
         }
         Ok(whole)
     }
 
     fn run(&mut self, horizon: Horizon) -> SimResult<Stopped> {
+        if self.share.nodes > 1 {
+            return Err(SimError::setup("one node of several cannot run alone")
+                .help("run it in a `Cluster`, or with `run_with_peers`"));
+        }
         while let Some(&(time, seed)) = self.forks.last().filter(|(time, _)| *time <= horizon.end) {
-            let stopped = self.run_unforked(Horizon::until(time, self.now())?)?;
+            let stopped = self.run_unforked(Horizon::until(time, self.now())?, None)?;
             if stopped != Stopped::AtEnd {
                 return Ok(stopped);
             }
             self.forks.pop();
             self.reseed(seed);
         }
-        self.run_unforked(horizon)
+        self.run_unforked(horizon, None)
     }
 
-    fn run_unforked(&mut self, horizon: Horizon) -> SimResult<Stopped> {
-        if let Some(failure) = self.conductor.as_ref().and_then(|it| it.failure.clone()) {
+    fn run_unforked(
+        &mut self,
+        horizon: Horizon,
+        peers: Option<&mut dyn Peers>,
+    ) -> SimResult<Stopped> {
+        if let Some(failure) = self.windows.as_ref().and_then(|it| it.failure.clone()) {
             return Err(failure);
         }
         self.prepare()?;
         self.has_run = true;
-        let Some(conductor) = &mut self.conductor else {
+        let Some(windows) = &mut self.windows else {
             return Engine::with(self.sites[0].world_mut(), |engine, world| {
                 engine.run(world, horizon)
             });
         };
-        conductor.run(&mut self.sites, horizon.end)
+        windows.run(&mut self.sites, horizon.end, peers)
     }
 }

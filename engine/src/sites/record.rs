@@ -43,7 +43,7 @@ impl Simulation {
 
     /// The names of a site's jobs and tasks that can write the registered type of this name.
     pub fn writers_of(&mut self, site: SiteId, name: &str) -> Vec<String> {
-        let site = self.sites.get_mut(usize::from(site.0));
+        let site = self.share.index_of(site).map(|index| &mut self.sites[index]);
         site.map(|it| Engine::with(it.world_mut(), |engine, _| engine.writers_of(name)))
             .unwrap_or_default()
     }
@@ -79,10 +79,8 @@ impl Simulation {
     /// Returns what the simulation has taken from its host since the last call. It keeps nothing
     /// before the first.
     pub fn take_journal(&mut self) -> Vec<JournalEntry> {
-        let take = |site: &mut App| {
-            Engine::with(site.world_mut(), |it, _| it.state.journal.replace(Vec::new()))
-        };
-        self.sites.iter_mut().filter_map(take).flatten().collect()
+        let take = |site: &mut App| Engine::with(site.world_mut(), |it, _| it.state.take_journal());
+        self.sites.iter_mut().flat_map(take).collect()
     }
 
     /// Has the runs up to `until` take their input, forks, and measured and live latencies from a
@@ -94,7 +92,7 @@ impl Simulation {
     ) -> Result<(), SimError> {
         self.prepare()?;
         let now = self.now();
-        let mut by_site = vec![Vec::new(); self.sites.len()];
+        let mut by_site = vec![Vec::new(); self.share.site_count];
         for entry in journal {
             let misfit = || SimError::setup("the journal does not fit this simulation");
             match *entry {
@@ -109,8 +107,8 @@ impl Simulation {
                 }
             }
         }
-        for (site, entries) in self.sites.iter_mut().zip(by_site) {
-            Engine::with(site.world_mut(), |engine, _| engine.follow(&entries, until));
+        for (site, entries) in self.sites.iter_mut().zip(&by_site[self.share.sites()]) {
+            Engine::with(site.world_mut(), |engine, _| engine.follow(entries, until));
         }
         Ok(())
     }
@@ -123,9 +121,9 @@ impl Simulation {
         if self.each_site(|engine, _| Ok(engine.state.is_complete))?.contains(&false) {
             return Ok(None);
         }
-        let conductor = self.conductor.as_ref();
+        let windows = self.windows.as_ref();
         let (open_window, is_stop_requested) =
-            conductor.map(|it| (it.open_window, it.is_stop_requested)).unwrap_or_default();
+            windows.map(|it| (it.open_window, it.is_stop_requested)).unwrap_or_default();
         encode(&Image {
             sites: self.each_site(Engine::image)?,
             has_run: self.has_run,
@@ -149,10 +147,11 @@ impl Simulation {
             let image = sites.next().expect("there are as many images as sites");
             engine.restore(image, world).map_err(|error| engine.fail(error))
         })?;
-        if let Some(conductor) = &mut self.conductor {
+        if let Some(windows) = &mut self.windows {
             let now = self.sites.iter().map(crate::SimAccess::now).min().unwrap_or_default();
-            (conductor.now, conductor.open_window) = (now, open_window);
-            conductor.is_stop_requested = is_stop_requested;
+            (windows.now, windows.open_window) = (now, open_window);
+            windows.is_stop_requested = is_stop_requested;
+            windows.pacer.control.set_now(now);
         }
         Ok(())
     }

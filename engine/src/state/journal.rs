@@ -56,6 +56,11 @@ pub(crate) struct Replay {
 }
 
 impl State {
+    /// Nothing is journaled before the first call.
+    pub fn take_journal(&mut self) -> Vec<JournalEntry> {
+        self.journal.replace(Vec::new()).unwrap_or_default()
+    }
+
     pub fn note(&mut self, entry: impl FnOnce() -> JournalEntry) {
         if let Some(journal) = &mut self.journal {
             journal.push(entry());

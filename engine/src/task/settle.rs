@@ -62,7 +62,8 @@ impl Engine {
         let (threads, control) = (&self.core.bridge.settings.threads, &self.pacer.control);
         let may_compute = !self.pacer.must_stay_responsive();
         let is_due = matches!(meter.reading, Reading::Known(_));
-        let may_claim = may_compute && (is_due || compute.is_familiar || threads.count == 1);
+        let has_no_worker = threads.count == 1 || threads.is_sharing();
+        let may_claim = may_compute && (is_due || compute.is_familiar || has_no_worker);
         if !may_compute && threads.count == 1 {
             // If it began before the run was paced, no worker has heard of it.
             compute.hand_over(run.started, 1, threads);
@@ -91,7 +92,9 @@ impl Engine {
             } else {
                 let task = &self.tasks.list[run.task].stats.name;
                 notice.get_or_insert_with(|| control.waiting_for(task, run.owner.agent()));
-                control.doze(if is_due { Duration::MAX } else { PROGRESS_POLL });
+                // Sites share a bell, and one on another thread may take the ring.
+                let is_rung = is_due && self.core.bridge.settings.site_count == 1;
+                control.doze(if is_rung { Duration::MAX } else { PROGRESS_POLL });
             }
         }
     }
