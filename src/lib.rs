@@ -8,6 +8,7 @@
 //! | give it parameters and a command line | [`scenario`], [`cli`] |
 //! | record, save, resume or replay it | [`scenario::Run`], [`record`] |
 //! | look at it | [`view`] |
+//! | run it across processes or machines | [`cluster`], [`scenario::Model::start_on`] |
 //! | read a whole model | [`scenarios`] |
 
 /// Compiles and runs the manual's samples.
@@ -35,6 +36,7 @@ pub mod scenario;
 pub mod scenarios;
 
 pub use tickwright_agents as agents;
+pub use tickwright_cluster as cluster;
 pub use tickwright_engine::*;
 pub use tickwright_environments as environments;
 pub use tickwright_record as record;

@@ -7,6 +7,7 @@ pub mod features;
 pub mod memory;
 pub mod models;
 mod nexosim_peer;
+pub mod nodes;
 pub mod pacing;
 mod plain;
 pub mod robots;

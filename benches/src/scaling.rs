@@ -63,7 +63,7 @@ pub const CASES: &[Case] = &[
         after_phold(n, |model, run, file| {
             run.save(file).expect("it saves");
             let snapshot = || Recording::read_snapshot(file).expect("a snapshot");
-            timed(|| Run::resume(model, one_thread(), snapshot()).expect("it resumes"))
+            timed(|| Run::resume(model, one_thread(), &snapshot()).expect("it resumes"))
         })
     }),
     case("replaying it", 100_000, |n| {

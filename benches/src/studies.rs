@@ -30,7 +30,7 @@ fn resume(saved_at: Duration) -> Timing {
     run.save(&file).expect("it saves");
     let resume = |run: &mut Option<Run>| {
         let snapshot = Recording::read_snapshot(&file).expect("a snapshot");
-        *run = Run::resume(&model_of("warehouse"), SimPlugin::default(), snapshot).ok();
+        *run = Run::resume(&model_of("warehouse"), SimPlugin::default(), &snapshot).ok();
     };
     Timing::of(None, resume, |run| run.map(|_| 1).expect("it resumes"))
 }

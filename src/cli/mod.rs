@@ -10,12 +10,15 @@
 //! ```
 
 mod compare;
+mod conduct;
 mod list;
 mod map;
+mod nodes;
 mod options;
 mod outputs;
 mod progress;
 mod run;
+mod secrets;
 mod summary;
 mod sweep;
 mod table;
@@ -52,10 +55,17 @@ enum Command {
     Replay(run::ReplayOptions),
     /// Find the first time, agent and component at which two recorded runs differ
     Diff(compare::DiffOptions),
-    /// Test that a scenario has one result on any threads, and through a snapshot
+    /// Test that a scenario has one result on any threads and nodes, and through a snapshot
     Check(compare::CheckOptions),
     /// Run a scenario for each combination of some values and seeds
     Sweep(sweep::SweepOptions),
+    /// Do the runs of sweeps on other machines
+    #[cfg(feature = "nats")]
+    Worker(sweep::remote::WorkerOptions),
+    /// Let a conducted run go on to a time, and wait until it is there
+    Conduct(conduct::ConductOptions),
+    /// Delete a finished run from its nodes' log
+    Delete(conduct::DeleteOptions),
     /// Describe a map, or solve the path problems on it
     Map(map::MapOptions),
 }
@@ -72,16 +82,20 @@ pub fn main_with_args(
     scenarios: &[Scenario],
     args: impl IntoIterator<Item = impl Into<OsString> + Clone>,
 ) -> ExitCode {
-    let outcome = match Cli::try_parse_from(args) {
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let outcome = match Cli::try_parse_from(&args) {
         Ok(cli) => dispatch(scenarios, cli, &mut std::io::stdout()),
         Err(usage) => {
-            // There is nowhere left to report a failure to print this.
-            let _ = usage.print();
+            match secrets::hidden_from(&usage.to_string(), &args) {
+                // There is nowhere left to report a failure to print this.
+                text if text == usage.to_string() => _ = usage.print(),
+                text => tell(text.trim_end()),
+            }
             return ExitCode::from(usage.exit_code() as u8);
         }
     };
     let Err(failure) = outcome else { return ExitCode::SUCCESS };
-    tell(format_args!("error: {failure}"));
+    tell(secrets::hidden_from(&format!("error: {failure}"), &args));
     ExitCode::from(if matches!(failure, Failure::BadInput(_)) { 2 } else { 1 })
 }
 
@@ -91,7 +105,10 @@ pub fn execute(
     args: impl IntoIterator<Item = impl Into<OsString> + Clone>,
     out: &mut dyn Write,
 ) -> Result<(), Failure> {
-    dispatch(scenarios, Cli::try_parse_from(args).map_err(BadInput::new)?, out)
+    let args: Vec<OsString> = args.into_iter().map(Into::into).collect();
+    let refuse =
+        |usage: clap::Error| BadInput::new(secrets::hidden_from(&usage.to_string(), &args));
+    dispatch(scenarios, Cli::try_parse_from(&args).map_err(refuse)?, out)
 }
 
 fn dispatch(scenarios: &[Scenario], cli: Cli, out: &mut dyn Write) -> Result<(), Failure> {
@@ -102,6 +119,10 @@ fn dispatch(scenarios: &[Scenario], cli: Cli, out: &mut dyn Write) -> Result<(),
         Command::Replay(options) => run::replay(scenarios, &options, out),
         Command::Diff(options) => compare::diff(scenarios, &options, out),
         Command::Check(options) => compare::check(scenarios, &options, out),
+        Command::Conduct(options) => conduct::conduct(&options, out),
+        Command::Delete(options) => conduct::delete(&options),
+        #[cfg(feature = "nats")]
+        Command::Worker(options) => sweep::remote::worker(scenarios, &options),
         Command::Map(options) => map::map(&options, out),
         Command::Sweep(options) => sweep::sweep(scenarios, &options, out),
     }

@@ -4,7 +4,8 @@ use std::path::Path;
 use std::time::Duration;
 
 use clap::{Args, ValueEnum};
-use tickwright_engine::{Pace, SimPlugin, WhenLate};
+use tickwright_cluster::Via;
+use tickwright_engine::{Pace, SimError, SimPlugin, WhenLate, hours, secs};
 
 use crate::scenario::{BadInput, Model, Params, Scenario, ScenarioFile, Value};
 
@@ -76,14 +77,31 @@ pub(super) struct Threads {
 
 impl Threads {
     pub fn count(&self) -> usize {
-        self.threads.map_or_else(
-            || std::thread::available_parallelism().map_or(1, usize::from),
-            usize::from,
-        )
+        self.plugin().thread_count()
     }
 
     pub fn plugin(&self) -> SimPlugin {
-        SimPlugin::default().threads(self.count())
+        SimPlugin::default().threads(self.threads.map_or(0, usize::from))
+    }
+}
+
+#[derive(Args)]
+pub(super) struct Patience {
+    /// How long a node, a worker or the server may be silent [default: 60s]
+    #[arg(long, value_name = "DURATION", value_parser = parse_timeout, requires = "via")]
+    timeout: Option<Duration>,
+}
+
+fn parse_timeout(text: &str) -> Result<Duration, String> {
+    let timeout = Some(parse(text)?).filter(|it| (secs(1)..=hours(24 * 365)).contains(it));
+    timeout.ok_or_else(|| "give from a second to a year".into())
+}
+
+impl Patience {
+    /// The place that `--via` names. Clap is not left to read that, since its errors quote it.
+    pub fn via(&self, text: &str) -> Result<Via, SimError> {
+        let via = text.parse::<Via>()?.telling(|notice| super::tell(notice));
+        Ok(self.timeout.into_iter().fold(via, Via::timeout))
     }
 }
 

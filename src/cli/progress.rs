@@ -21,6 +21,15 @@ pub(super) fn attended<T>(
     run: impl FnOnce() -> T,
 ) -> (T, Duration) {
     stop_on_ctrl_c(control.clone());
+    watched(control, span, run)
+}
+
+/// Like [`attended`], leaving Ctrl-C to end the process.
+pub(super) fn watched<T>(
+    control: Control,
+    span: Duration,
+    run: impl FnOnce() -> T,
+) -> (T, Duration) {
     let (bar, start) = (bar(span.as_micros() as u64), control.status().now);
     let (running, finished) = mpsc::channel::<()>();
     std::thread::scope(|scope| {

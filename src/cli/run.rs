@@ -9,6 +9,7 @@ use tickwright_engine::{SimTime, Stopped};
 use tickwright_record::{Recording, Setup};
 use tickwright_view::About;
 
+use super::nodes::{Given, NodeOptions};
 use super::options::{Choice, Pacing, Threads, parse};
 use super::outputs::{OutputOptions, Outputs};
 use super::progress::attended;
@@ -20,9 +21,13 @@ use crate::scenario::{BadInput, Failure, Model, Run, Scenario};
 #[derive(Args)]
 pub(super) struct RunOptions {
     #[command(flatten)]
+    given: Given,
+    #[command(flatten)]
     choice: Choice,
     #[command(flatten)]
     common: Common,
+    #[command(flatten)]
+    nodes: NodeOptions,
 }
 
 #[derive(Args)]
@@ -80,6 +85,10 @@ pub(super) fn run(
 ) -> Result<(), Failure> {
     let (began, common) = (Instant::now(), &options.common);
     let chosen = options.choice.read(scenarios)?;
+    if !options.nodes.is_plain_run() {
+        let (model, plugin) = (chosen.model(&[])?, common.threads.plugin().seed(chosen.seed));
+        return options.nodes.run(&options.given, &model, plugin, common.pacing.pace(), out);
+    }
     let outputs = Outputs::new(&common.outputs);
     let model = chosen.model(&[])?.first(outputs.feed());
     let run = Run::start(&model, common.threads.plugin().seed(chosen.seed))?;
@@ -96,7 +105,14 @@ pub(super) fn resume(
     common.outputs.check_distinct([&options.snapshot])?;
     let (model, saved_seed) =
         (Scenario::recall(scenarios, &snapshot.setup)?, snapshot.latest_seed());
-    let mut run = Run::resume(&model, common.threads.plugin(), snapshot)?;
+    let mut run = match Run::resume(&model, common.threads.plugin(), &snapshot) {
+        Err(Failure::Run(fault)) if snapshot.image.is_some() => {
+            let cause = fault.to_string();
+            tell(format_args!("resuming by replay, since {}", cause.lines().next().unwrap_or("")));
+            Run::replay(&model, common.threads.plugin(), &snapshot)
+        }
+        resumed => resumed,
+    }?;
     let seed = options.seed.unwrap_or(saved_seed);
     if seed != saved_seed {
         run.fork(seed)?;

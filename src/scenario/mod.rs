@@ -27,8 +27,10 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bevy_app::App;
+use tickwright_cluster::{Cluster, Nodes};
 use tickwright_engine::{SimPlugin, Simulation, Summary};
 use tickwright_record::Setup;
+use xxhash_rust::xxh3::xxh3_64;
 
 pub use self::error::{BadInput, Failure};
 pub(crate) use self::file::ScenarioFile;
@@ -182,5 +184,23 @@ impl Model {
         let mut simulation = self.build(plugin)?;
         simulation.run_for(self.duration)?;
         Ok(simulation.summary()?)
+    }
+
+    /// Builds this process's nodes of a cluster. They join only a run that has the same scenario,
+    /// parameters and files.
+    pub fn start_on(&self, cluster: &Cluster, plugin: SimPlugin) -> Result<Nodes, BadInput> {
+        let Setup { scenario, settings, files } = self.setup();
+        let mut cluster = cluster.clone().agreeing_on("the scenario", scenario);
+        for (key, text) in settings {
+            // A file can be anywhere on each machine.
+            cluster = match files.get(key).map(|contents| xxh3_64(contents)) {
+                Some(hash) => {
+                    cluster.agreeing_on(&format!("the hash of `{key}`"), format!("{hash:x}"))
+                }
+                None => cluster.agreeing_on(&format!("the parameter `{key}`"), text),
+            };
+        }
+        let model = self.clone();
+        cluster.start(plugin, self.duration, move |plugin| model.build(plugin))
     }
 }

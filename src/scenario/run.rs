@@ -2,7 +2,7 @@ use std::path::Path;
 use std::time::Duration;
 
 use tickwright_engine::{
-    ErrorKind, SimError, SimPlugin, SimTime, Simulation, Stopped, Summary, ms, secs,
+    ErrorKind, JournalEntry, SimError, SimPlugin, SimTime, Simulation, Stopped, Summary, ms, secs,
 };
 use tickwright_record::{Checkpoint, JournalWriter, Recording};
 
@@ -22,7 +22,8 @@ use super::{Failure, Model};
 /// run.run_for(secs(1))?;
 /// run.save(&path)?;
 ///
-/// let mut resumed = Run::resume(&model, SimPlugin::default(), Recording::read_snapshot(&path)?)?;
+/// let snapshot = Recording::read_snapshot(&path)?;
+/// let mut resumed = Run::resume(&model, SimPlugin::default(), &snapshot)?;
 /// run.run_for(secs(1))?;
 /// resumed.run_for(secs(1))?;
 /// assert_eq!(resumed.summary()?, run.summary()?);
@@ -85,23 +86,28 @@ impl Run {
         Ok(run)
     }
 
-    /// Brings back the run that a snapshot was taken of: directly if it has an image that the model
-    /// can take, and otherwise by replay. Either way the digest is verified.
-    pub fn resume(
-        model: &Model,
-        plugin: SimPlugin,
-        mut snapshot: Recording,
-    ) -> Result<Self, Failure> {
-        if let Some(image) = snapshot.image.take() {
-            let mut run = Self::start(model, plugin.clone().seed(snapshot.seed))?;
-            let restored =
-                run.simulation.restore(&image).and_then(|()| checkpoint(&mut run.simulation));
-            if restored.ok().as_ref() == snapshot.checkpoints.last() {
-                run.history.recording.journal = snapshot.journal;
+    /// Brings back the run that a snapshot was taken of: directly if it has an image, and otherwise
+    /// by replay. Either way the digest is verified.
+    ///
+    /// If the model cannot take the image, as after a change to its types, that is an error, and
+    /// [`Self::replay`] can still repeat the run. The model's watchers have then seen a simulation
+    /// that was given up, so give the replay new ones.
+    pub fn resume(model: &Model, plugin: SimPlugin, snapshot: &Recording) -> Result<Self, Failure> {
+        let Some(image) = &snapshot.image else { return Self::replay(model, plugin, snapshot) };
+        let mut run = Self::start(model, plugin.seed(snapshot.seed))?;
+        let restored = run.simulation.restore(image).and_then(|()| checkpoint(&mut run.simulation));
+        let fault = match restored {
+            Ok(restored) if snapshot.checkpoints.last() == Some(&restored) => {
+                run.history.recording.journal.clone_from(&snapshot.journal);
                 return Ok(run);
             }
-        }
-        Self::replay(model, plugin, &snapshot)
+            Ok(_) => "its digest comes out different".to_owned(),
+            Err(fault) => fault.to_string(),
+        };
+        let cause = format!("the snapshot's image cannot be restored: {fault}");
+        Err(SimError::new(ErrorKind::Diverged, cause)
+            .help("`Run::replay` can do without it")
+            .into())
     }
 
     /// Runs one that is [`following`](Self::following) a recording to its end.
@@ -193,16 +199,15 @@ impl Run {
     }
 
     fn close_journal(&mut self, failed_at: Option<SimTime>) -> Result<(), SimError> {
-        let (writer, entries) = (self.history.writer.take(), self.simulation.take_journal());
-        self.history.recording.journal.extend_from_slice(&entries);
-        writer.map_or(Ok(()), |writer| writer.close(&entries, failed_at))
+        let entries = self.history.take_entries(&mut self.simulation);
+        self.history.writer.take().map_or(Ok(()), |writer| writer.close(&entries, failed_at))
     }
 
     /// What would repeat the run up to now.
     pub fn recording(&mut self) -> Result<Recording, SimError> {
-        self.history.catch_up(&mut self.simulation)?;
-        let checkpoints = vec![checkpoint(&mut self.simulation)?];
-        Ok(Recording { checkpoints, ..self.history.recording.clone() })
+        let written = self.history.catch_up(&mut self.simulation)?;
+        let latest = written.map_or_else(|| checkpoint(&mut self.simulation), Ok)?;
+        Ok(Recording { checkpoints: vec![latest], ..self.history.recording.clone() })
     }
 
     /// Writes a snapshot. If the model declares its state registered and that is seen to be false,
@@ -217,7 +222,7 @@ impl Run {
     /// Goes on from here with other random numbers. See [`Simulation::fork`].
     pub fn fork(&mut self, seed: u64) -> Result<(), SimError> {
         self.simulation.fork(seed)?;
-        self.history.catch_up(&mut self.simulation)
+        self.history.catch_up(&mut self.simulation).map(drop)
     }
 
     /// Goes back to the beginning, by building the model again. It closes any journal.
@@ -229,12 +234,19 @@ impl Run {
 }
 
 impl History {
-    fn catch_up(&mut self, simulation: &mut Simulation) -> Result<(), SimError> {
+    /// Keeps what the simulation has taken from its host since the last call, and returns it.
+    fn take_entries(&mut self, simulation: &mut Simulation) -> Vec<JournalEntry> {
         let entries = simulation.take_journal();
         self.recording.journal.extend_from_slice(&entries);
-        self.writer
-            .as_mut()
-            .map_or(Ok(()), |writer| writer.append(&entries, checkpoint(simulation)?))
+        entries
+    }
+
+    /// Returns the checkpoint that it has written, if a journal is open.
+    fn catch_up(&mut self, simulation: &mut Simulation) -> Result<Option<Checkpoint>, SimError> {
+        let entries = self.take_entries(simulation);
+        let Some(writer) = &mut self.writer else { return Ok(None) };
+        let latest = checkpoint(simulation)?;
+        writer.append(&entries, latest).map(|()| Some(latest))
     }
 }
 

@@ -7,6 +7,8 @@ mod links;
 mod mail;
 #[cfg(feature = "sqlite")]
 mod mail_log;
+#[cfg(all(feature = "nats", feature = "sqlite"))]
+mod nodes;
 mod order;
 mod pacing;
 mod processors;

@@ -66,7 +66,7 @@ fn a_paced_run_with_input_and_the_hosts_latencies_replays_on_any_host() {
         let direct = Recording::read_snapshot(&snapshot).unwrap();
         for snapshot in [Recording { image: None, ..direct.clone() }, direct] {
             let mut resumed =
-                Run::resume(&model(ms(0)), SimPlugin::default().paced(Pace::speed(1.0)), snapshot)
+                Run::resume(&model(ms(0)), SimPlugin::default().paced(Pace::speed(1.0)), &snapshot)
                     .unwrap();
             assert_eq!(resumed.summary().unwrap().digest, digest);
             assert_eq!(resumed.run_for(ms(5)).unwrap(), Stopped::AtEnd);
@@ -302,4 +302,22 @@ fn a_kill_during_a_save_leaves_the_previous_snapshot_whole() {
     // If the kill came too late, the new snapshot is the one that must be whole.
     let expected = if is_saving() { "cartpole" } else { "timers" };
     assert_eq!(Recording::read_snapshot(&path).unwrap().setup.scenario, expected);
+}
+
+#[test]
+fn an_image_that_cannot_be_restored_is_told_of_and_costs_a_replay() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("old.snapshot");
+    stdout(command("run cartpole --for 1s --save").arg(&path));
+    let snapshot =
+        Recording { image: Some(vec![7; 9]), ..Recording::read_snapshot(&path).unwrap() };
+    snapshot.write_snapshot(&path).unwrap();
+
+    let model = tickwright::scenarios::cartpole::SCENARIO.model([]).unwrap();
+    let resumed = Run::resume(&model, SimPlugin::default(), &snapshot);
+    assert_error(resumed.map(drop), &["image cannot be restored", "`Run::replay`"]);
+    let output = command("resume --for 1s --json").arg(&path).output().unwrap();
+    assert!(String::from_utf8_lossy(&output.stderr).contains("resuming by replay, since"));
+    let resumed: serde_json::Value = serde_json::from_slice(&output.stdout).unwrap();
+    assert_eq!(resumed["digest"], result(&mut command("run cartpole --for 2s"))["digest"]);
 }

@@ -160,7 +160,7 @@ fn assert_resumes(model: &Model, millis: impl Iterator<Item = u64>, is_direct: b
                 let mut simulation = model.build(plugin()).unwrap();
                 simulation.restore(image).map(|()| simulation).unwrap()
             }
-            None => Run::resume(model, plugin(), snapshot.clone()).unwrap().into_simulation(),
+            None => Run::resume(model, plugin(), &snapshot).unwrap().into_simulation(),
         };
         assert_eq!((snapshot.image.is_some(), resumed.summary()), (is_direct, saved.summary()));
         resumed.run_until(model.duration()).unwrap();
@@ -238,7 +238,7 @@ fn a_declaration_that_is_seen_to_be_false_falls_back_to_replay() {
         run.run_for(ms(50)).unwrap();
         assert_error(run.save(&path).unwrap().map_or(Ok(()), Err), &[remedy]);
         let mut resumed =
-            Run::resume(&model, plugin(), Recording::read_snapshot(&path).unwrap()).unwrap();
+            Run::resume(&model, plugin(), &Recording::read_snapshot(&path).unwrap()).unwrap();
         assert_eq!(resumed.summary(), run.summary());
     }
 }
@@ -285,7 +285,7 @@ fn a_fork_is_repeatable_differs_by_seed_and_resumes_either_way() {
         run.stop_recording().unwrap();
 
         let mut resumed =
-            Run::resume(&model, plugin(), Recording::read_snapshot(&snapshot).unwrap()).unwrap();
+            Run::resume(&model, plugin(), &Recording::read_snapshot(&snapshot).unwrap()).unwrap();
         resumed.run_for(ms(50)).unwrap();
         let mut replayed =
             Run::replay(&model, plugin(), &Recording::read_journal(&journal).unwrap()).unwrap();

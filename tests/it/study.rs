@@ -42,6 +42,31 @@ fn thread_bound(_: &mut Params) -> Result<Model, BadInput> {
     }))
 }
 
+fn false_friends(_: &mut Params) -> Result<Model, BadInput> {
+    fn add_one(mut heading: Single<&mut Heading>) {
+        heading.0 += 1;
+    }
+    fn double(mut heading: Single<&mut Heading>) {
+        heading.0 *= 2;
+    }
+    Ok(Model::new(ms(10), |app| {
+        app.add_job(add_one.every(ms(1))).add_job(double.every(ms(1)).commutes_with(add_one));
+        Ok(_ = app.register::<Heading>().spawn_agent(Heading(1)))
+    }))
+}
+
+/// Its second site is set up from what the first has left behind.
+fn smuggler(_: &mut Params) -> Result<Model, BadInput> {
+    thread_local!(static LEFT: std::cell::Cell<u64> = const { std::cell::Cell::new(0) });
+    let build = |app: &mut App| {
+        if app.site() == SiteId(0) {
+            LEFT.set(7);
+        }
+        Ok(_ = app.register::<Heading>().spawn_agent(Heading(LEFT.get())))
+    };
+    Ok(Model::new(ms(10), build).sites(2, ms(1)))
+}
+
 /// Runs a command on scenarios of the test's own. Returns its output, and its error if any.
 fn own(line: &str) -> (String, Option<String>) {
     static RUNS: AtomicU64 = AtomicU64::new(0);
@@ -59,6 +84,8 @@ fn own(line: &str) -> (String, Option<String>) {
         Scenario::new("clock", "", |_| {
             planted(|| std::time::UNIX_EPOCH.elapsed().unwrap().as_nanos() as u64)
         }),
+        Scenario::new("false_friends", "", false_friends),
+        Scenario::new("smuggler", "", smuggler),
         Scenario::new("threads", "", thread_bound),
         Scenario::new("undeclared", "", |_| Ok(crate::snapshots::secretive_model(true, false))),
         Scenario::new("scripted", "", |_| Ok(crate::snapshots::secretive_model(true, true))),
@@ -106,6 +133,8 @@ fn check_points_at_each_planted_fault() {
                 "`Local`",
             ],
         ),
+        ("false_friends", &["FAILED  with commuting jobs swapped", "at 1ms", "add_one, double"]),
+        ("smuggler", &["FAILED  on 2 nodes", "the digest", "other than mail"]),
         ("scripted", &["not all registered", "has a script"]),
     ];
     for (scenario, parts) in faults {
@@ -117,7 +146,7 @@ fn check_points_at_each_planted_fault() {
         stdout(&mut command("check phold --set agents=20 sites=2 --for 100ms"))
             .matches("ok")
             .count(),
-        6
+        8
     );
 }
 

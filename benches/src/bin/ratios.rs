@@ -1,6 +1,6 @@
 //! Runs Tickwright and its peers in turn, checks that they did the same work, and prints the
 //! ratios as Markdown. An argument keeps only the rows whose name contains it, or one table:
-//! `engine`, `features`, `robots`, `studies`, `models`, `memory`, `scaling` or `pacing`.
+//! `engine`, `features`, `robots`, `studies`, `nodes`, `models`, `memory`, `scaling` or `pacing`.
 
 use std::process::{Command, Stdio};
 
@@ -8,7 +8,7 @@ use tickwright::prelude::*;
 use tickwright_benches::memory::{self, WEIGHED};
 use tickwright_benches::models::{MODELS, Twins};
 use tickwright_benches::scaling::{CASES, Case};
-use tickwright_benches::{Timing, Workload, engine, features, pacing, robots, studies};
+use tickwright_benches::{Timing, Workload, engine, features, nodes, pacing, robots, studies};
 
 /// The contenders take turns, so that a slow spell of the machine falls on all of them.
 const ROUNDS: usize = 5;
@@ -34,6 +34,7 @@ fn print_tables(part: &str) {
         ("features", features::workloads()),
         ("robots", robots::workloads()),
         ("studies", studies::workloads()),
+        ("nodes", nodes::workloads()),
     ];
     for (table, workloads) in tables {
         let rows = workloads.iter().filter(|it| is_wanted(table, it.name));

@@ -1,6 +1,8 @@
-//! `sweep`: a run for each combination of some values and seeds, on every core.
+//! `sweep`: a run for each combination of some values and seeds, on every core or on workers.
 
 mod plan;
+#[cfg(feature = "nats")]
+pub(super) mod remote;
 mod report;
 mod statistics;
 
@@ -15,10 +17,12 @@ use tickwright_engine::{ErrorKind, SimError, SimPlugin};
 use tickwright_record::{Row, Sheet, check_writable};
 
 use self::plan::Plan;
+#[cfg(feature = "nats")]
+use super::options::Patience;
 use super::options::{Choice, Threads};
 use super::outputs::{check_distinct, with_metrics};
 use super::{progress, tell};
-use crate::scenario::{BadInput, Failure, Scenario};
+use crate::scenario::{BadInput, Failure, Model, Scenario};
 
 const ERROR: &str = "error";
 
@@ -41,6 +45,13 @@ pub(super) struct SweepOptions {
     report: Option<PathBuf>,
     #[command(flatten)]
     threads: Threads,
+    /// Have `worker`s do the runs, through this server: nats://HOST:PORT or tls://HOST:PORT
+    #[cfg(feature = "nats")]
+    #[arg(long, value_name = "PLACE", conflicts_with = "threads")]
+    via: Option<String>,
+    #[cfg(feature = "nats")]
+    #[command(flatten)]
+    patience: Patience,
 }
 
 pub(super) fn sweep(
@@ -51,6 +62,10 @@ pub(super) fn sweep(
     let plan = Plan::new(options.choice.read(scenarios)?, &options.vary, options.seeds)?;
     check_distinct(options.report.iter().chain([&options.out]))?;
     options.report.iter().try_for_each(|path| check_writable(path)).map_err(BadInput::from)?;
+    #[cfg(feature = "nats")]
+    let open_queue = |via: &String| remote::open_queue(&options.patience.via(via)?, scenarios);
+    #[cfg(feature = "nats")]
+    let queue = options.via.as_ref().map(open_queue).transpose()?;
     let mut rows = plan.claim(&options.out)?;
     let missing: Vec<_> = (0..rows.len()).filter(|&index| rows[index].is_none()).collect();
     let done: Vec<_> = rows.iter().flatten().cloned().collect();
@@ -65,11 +80,18 @@ pub(super) fn sweep(
     }
 
     let bar = progress::bar(missing.len() as u64);
-    run_all(&plan, &missing, options.threads.count(), |index, row| {
+    let finish = |index: usize, row| {
         bar.inc(1);
         bar.set_message(format!("{} of {} runs", bar.position(), missing.len()));
         sheet.append(rows[index].insert(row))
-    })?;
+    };
+    #[cfg(feature = "nats")]
+    match queue {
+        Some(queue) => remote::run_all(&plan, &missing, (queue, &options.out), finish)?,
+        None => run_all(&plan, &missing, options.threads.count(), finish)?,
+    }
+    #[cfg(not(feature = "nats"))]
+    run_all(&plan, &missing, options.threads.count(), finish)?;
     bar.finish_and_clear();
 
     // In a fixed order, so that the file does not depend on which run ended first.
@@ -116,9 +138,11 @@ fn run_all(
         let (rows, finished) = mpsc::channel();
         for rows in vec![rows; workers] {
             scope.spawn(move || {
-                while let Some(&index) = indices.get(next.fetch_add(1, Relaxed))
-                    && rows.send((index, run_one(plan, index, threads / workers))).is_ok()
-                {
+                while let Some(&index) = indices.get(next.fetch_add(1, Relaxed)) {
+                    let row = run_one(plan.label(index), || plan.model(index), threads / workers);
+                    if rows.send((index, row)).is_err() {
+                        break;
+                    }
                 }
             });
         }
@@ -126,9 +150,12 @@ fn run_all(
     })
 }
 
-fn run_one(plan: &Plan, index: usize, threads: usize) -> Row {
-    let (mut row, seed) = plan.label(index);
-    let run = || plan.model(index)?.run(SimPlugin::default().seed(seed).threads(threads));
+fn run_one(
+    (mut row, seed): (Row, u64),
+    model: impl FnOnce() -> Result<Model, BadInput>,
+    threads: usize,
+) -> Row {
+    let run = || model()?.run(SimPlugin::default().seed(seed).threads(threads));
     let outcome =
         catch_unwind(AssertUnwindSafe(run)).map(|outcome| outcome.map_err(|it| it.to_string()));
     match outcome.unwrap_or_else(|_| Err("the model's set-up panicked".to_owned())) {
@@ -136,6 +163,10 @@ fn run_one(plan: &Plan, index: usize, threads: usize) -> Row {
             row.push(("digest".to_owned(), summary.digest.to_string()));
             with_metrics(row, &summary)
         }
-        Err(error) => [row, vec![(ERROR.to_owned(), error.replace('\n', "; "))]].concat(),
+        Err(error) => failed(row, &error),
     }
+}
+
+fn failed(label: Row, error: &str) -> Row {
+    [label, vec![(ERROR.to_owned(), error.replace('\n', "; "))]].concat()
 }

@@ -81,6 +81,14 @@ impl<'a> Plan<'a> {
         (fixed.remove("the scenario").unwrap_or_default(), fixed)
     }
 
+    /// What a server calls it: the same whenever it is taken up again for this file.
+    #[cfg(feature = "nats")]
+    pub fn name(&self, path: &Path) -> String {
+        let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
+        let text = serde_json::to_vec(&(&self.identity.fixed, path.to_string_lossy()));
+        format!("sweep-{:016x}", xxh3_64(&text.expect("plain data")))
+    }
+
     /// The columns that every row begins with.
     pub fn columns(&self) -> Vec<String> {
         self.keys().chain(["seed", "digest"]).map(str::to_owned).collect()
