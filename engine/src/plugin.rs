@@ -30,6 +30,9 @@ pub(crate) struct Settings {
     pub grid: Grid,
     pub max_rounds: u16,
     pub swaps_commuting_jobs: bool,
+    pub max_agents: usize,
+    pub max_messages: usize,
+    pub max_runs: usize,
     pub threads: Arc<Threads>,
     pub site: SiteId,
     pub site_count: u16,
@@ -43,6 +46,10 @@ impl Default for SimPlugin {
             // Far more than a real protocol needs, and still quick to reach.
             max_rounds: 1000,
             swaps_commuting_jobs: false,
+            // Each of these takes one to four gigabytes to reach.
+            max_agents: 20_000_000,
+            max_messages: 20_000_000,
+            max_runs: 2_000_000,
             threads: Threads::new(0),
             site: SiteId(0),
             site_count: 1,
@@ -108,6 +115,26 @@ impl SimPlugin {
     /// Sets how many rounds one instant may take before the run fails. The default is 1000.
     pub fn max_rounds(mut self, rounds: u16) -> Self {
         self.settings.max_rounds = rounds;
+        self
+    }
+
+    /// Sets how many agents may live at a site before the run fails. The default is 20,000,000.
+    pub fn max_agents(mut self, agents: usize) -> Self {
+        self.settings.max_agents = agents;
+        self
+    }
+
+    /// Sets how many messages may be in flight at a site, or unread in one inbox, before the run
+    /// fails. The default is 20,000,000.
+    pub fn max_messages(mut self, messages: usize) -> Self {
+        self.settings.max_messages = messages;
+        self
+    }
+
+    /// Sets how many runs of tasks may be unfinished at a site before the run fails. The default is
+    /// 2,000,000.
+    pub fn max_runs(mut self, runs: usize) -> Self {
+        self.settings.max_runs = runs;
         self
     }
 

@@ -19,8 +19,12 @@ pub const MAX_FILE_BYTES: u64 = 1 << 29;
 pub const RESOLUTIONS: RangeInclusive<f64> = 0.001..=100.0;
 
 pub(crate) fn read_bytes(path: &Path) -> Result<Vec<u8>, MapFault> {
-    let mut bytes = Vec::new();
-    let length = File::open(path)?.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
+    let (file, mut bytes) = (File::open(path)?, Vec::new());
+    if file.metadata()?.len() > MAX_FILE_BYTES {
+        return Err(MapFault::FileTooLarge);
+    }
+    // A pipe or a device does not tell its length.
+    let length = file.take(MAX_FILE_BYTES + 1).read_to_end(&mut bytes)?;
     if length as u64 > MAX_FILE_BYTES { Err(MapFault::FileTooLarge) } else { Ok(bytes) }
 }
 

@@ -3,10 +3,15 @@
 mod agents;
 mod cli;
 mod crowds;
+mod fuzz;
+mod limits;
 mod links;
 mod mail;
 #[cfg(feature = "sqlite")]
 mod mail_log;
+mod manual;
+#[cfg(unix)]
+mod mishaps;
 #[cfg(all(feature = "nats", feature = "sqlite"))]
 mod nodes;
 mod order;

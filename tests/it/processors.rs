@@ -138,3 +138,28 @@ fn a_missing_or_impossible_processor_is_an_error() {
         assert_error(app.step(), &["agent 0:0", "at least one core"]);
     }
 }
+
+#[test]
+fn a_server_answers_a_slow_request_that_a_later_one_overtakes() {
+    #[derive(Component, Serialize, Deserialize)]
+    struct Served;
+    for (policy, expected) in
+        [(WhenBusy::Serve, vec![(1, 1), (9, 9)]), (WhenBusy::Overlap, vec![(1, 1)])]
+    {
+        let (answers, log) = Log::pair();
+        let work = |(), run: &mut TaskRun| {
+            run.count(run.letter::<Ping>().unwrap().0);
+            Served
+        };
+        let answer = move |done: In<Finished<Served>>, time: JobTime| {
+            log.push((done.letter::<Ping>().unwrap().0, time.now().as_millis()));
+        };
+        let serve = Task::new(|_: &Processor| (), work).on_mail::<Ping>().on_own_processor();
+        let serve = serve.takes(Latency::counted(ms(0), ms(1))).when_busy(policy);
+        let mut app = sim();
+        let server = app.add_task(serve.commit_with(answer)).spawn_agent(Processor::new(2));
+        [9, 1].into_iter().for_each(|units| app.send(server, Ping(units)));
+        app.run_until_idle().unwrap();
+        assert_eq!(answers.take(), expected);
+    }
+}

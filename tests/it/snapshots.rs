@@ -87,7 +87,7 @@ fn reply(
     mut outbox: Outbox<Pong>,
 ) {
     if let Some(ping) =
-        done.mail::<Ping>().filter(|ping| ping.0 % 4 != 0 && !ping.envelope().to().is_topic())
+        done.letter::<Ping>().filter(|ping| ping.0 % 4 != 0 && !ping.envelope().to().is_topic())
     {
         thoughts.get_mut(ping.entity()).unwrap().0 = done.result.0;
         outbox.reply(ping, Pong(done.result.0));
@@ -101,7 +101,8 @@ fn busy_model(declares: bool) -> Model {
         let think = Task::new(
             |_: &Thought| (),
             |(), run| {
-                let draw = run.random().below(9) + run.mail::<Ping>().map_or(0, |ping| ping.0 % 3);
+                let draw =
+                    run.random().below(9) + run.letter::<Ping>().map_or(0, |ping| ping.0 % 3);
                 run.count(draw);
                 mix(&mut run.kept::<Memory>().0, draw);
                 Thought(run.kept::<Memory>().0)

@@ -331,10 +331,10 @@ fn mail_triggers_a_task_whose_commit_can_reply() {
     #[derive(Resource, Serialize, Deserialize)]
     struct Square(u64);
     fn reply(In(done): In<Finished<Square>>, mut outbox: Outbox<Pong>) {
-        outbox.reply(done.mail::<Ping>().unwrap(), Pong(done.result.0));
+        outbox.reply(done.letter::<Ping>().unwrap(), Pong(done.result.0));
     }
     let mut app = sim();
-    let square = Task::for_site(|| (), |(), run| Square(run.mail::<Ping>().unwrap().0.pow(2)));
+    let square = Task::for_site(|| (), |(), run| Square(run.letter::<Ping>().unwrap().0.pow(2)));
     app.add_task(
         square.on_mail::<Ping>().takes(ms(10)).when_busy(WhenBusy::Overlap).commit_with(reply),
     );

@@ -9,9 +9,11 @@ use std::cell::Cell;
 use bevy_ecs::lifecycle::HookContext;
 use bevy_ecs::prelude::*;
 use bevy_ecs::world::DeferredWorld;
+use parking_lot::RwLockWriteGuard;
 
+use super::Directory;
 use crate::bridge::Bridge;
-use crate::{AgentId, Observation, Random, SimError};
+use crate::{AgentId, ErrorKind, Observation, Random, SimError};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Note {
@@ -48,8 +50,12 @@ impl Bridge {
     /// Spawns the agent whose id was reserved.
     #[inline]
     pub fn spawn(&self, agent: AgentId, components: impl Bundle, world: &mut World) {
+        let mut directory = self.directory.write();
+        if directory.living >= self.settings.max_agents {
+            return self.refuse_birth(&mut directory);
+        }
         let entity = world.entity_allocator().alloc();
-        self.enrol(agent, entity);
+        self.enrol(directory, agent, entity);
         let stream = Random::<()>::of(agent.into(), self.seed());
         let _note = Showing::new(Note::Expected(entity, stream.state));
         world.spawn_at(entity, (agent, components)).expect("the entity is new");
@@ -62,8 +68,16 @@ impl Bridge {
         world.try_despawn(entity).is_ok()
     }
 
-    fn enrol(&self, agent: AgentId, entity: Entity) {
-        let mut directory = self.directory.write();
+    #[cold]
+    fn refuse_birth(&self, directory: &mut Directory) {
+        if !std::mem::replace(&mut directory.has_overflowed, true) {
+            let cause = format!("more than {} agents would be alive", self.settings.max_agents);
+            let help = "spawn fewer, despawn those that are done, or raise `SimPlugin::max_agents`";
+            self.fail(SimError::new(ErrorKind::Limit, cause).help(help));
+        }
+    }
+
+    fn enrol(&self, mut directory: RwLockWriteGuard<Directory>, agent: AgentId, entity: Entity) {
         if !directory.enrol(agent, entity) {
             let error = SimError::setup(format!("the id {agent} was inserted as a component"));
             let help =
@@ -105,7 +119,8 @@ pub(crate) fn is_seeded_at_birth(entity: Entity) -> bool {
 pub(super) fn enrol(world: DeferredWorld, HookContext { entity, .. }: HookContext) {
     if !matches!(NOTE.get(), Note::Expected(it, _) | Note::Born(it) if it == entity) {
         let agent = *world.get::<AgentId>(entity).expect("it was just inserted");
-        world.resource::<Bridge>().enrol(agent, entity);
+        let bridge = world.resource::<Bridge>();
+        bridge.enrol(bridge.directory.write(), agent, entity);
     }
 }
 

@@ -13,6 +13,9 @@ pub(crate) struct Directory {
     site: SiteId,
     /// How many ids have been given out.
     pub births: u64,
+    pub living: usize,
+    /// Whether a birth has been refused, which has ended the run.
+    pub has_overflowed: bool,
     pages: Vec<Option<Box<Page>>>,
     pub names: HashMap<String, AgentId>,
     /// Whether the engine is told of each spawn and despawn, which only tasks and watchers need.
@@ -35,6 +38,8 @@ impl Directory {
         Self {
             site,
             births: 0,
+            living: 0,
+            has_overflowed: false,
             pages: Vec::new(),
             names: HashMap::default(),
             announces_changes: false,
@@ -61,6 +66,7 @@ impl Directory {
         if is_free {
             page.entries[row].entity = Some(entity);
             page.living += 1;
+            self.living += 1;
         }
         is_free
     }
@@ -72,6 +78,7 @@ impl Directory {
         let page = self.pages[index].as_mut().expect("a living agent has a page");
         page.entries[row].entity = None;
         page.living -= 1;
+        self.living -= 1;
         if page.living == 0 {
             self.pages[index] = None;
         }

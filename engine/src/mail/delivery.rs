@@ -7,7 +7,7 @@ use bevy_ecs::prelude::*;
 
 use super::channel::{Channel, Traffic};
 use super::envelope::Role;
-use super::office::{Desk, MAX_WAITING_MAIL};
+use super::office::Desk;
 use super::request::{Ending, UndeliverableRequest};
 use super::{Address, Envelope, Fate, Letter, Mail, Matcher, NoReply, Unread};
 use crate::agent::Directory;
@@ -109,8 +109,8 @@ impl<M: Mail> Channel<M> {
             if sender_rank.is_some_and(|sender| !cx.core.order.is_declared(sender, reader.rank)) {
                 merge(&mut reader.held, &mut reader.batch);
                 cx.desk.holding.push(self.header.index);
-            } else if reader.hand_over(cx.core) > MAX_WAITING_MAIL {
-                return Err(unread_error(&self.header.name));
+            } else if reader.hand_over(cx.core) > cx.core.bridge.settings.max_messages {
+                return Err(unread_error(&self.header.name, cx.core));
             }
         }
         Ok(())
@@ -220,8 +220,8 @@ impl<M: Mail> Channel<M> {
         let place = unread.partition_point(|other| other.envelope.reading_order() <= order);
         unread.insert(place, letter.clone());
         core.woken_scripts.push(agent);
-        if unread.len() > MAX_WAITING_MAIL {
-            Err(unread_error(&self.header.name))
+        if unread.len() > core.bridge.settings.max_messages {
+            Err(unread_error(&self.header.name, core))
         } else {
             Ok(true)
         }
@@ -249,7 +249,9 @@ pub(super) struct Handout<'a> {
 }
 
 #[cold]
-fn unread_error(mail: &str) -> SimError {
-    let cause = format!("more than {MAX_WAITING_MAIL} `{mail}` wait unread in one inbox");
-    SimError::new(ErrorKind::Limit, cause).help("read them, or send fewer")
+fn unread_error(mail: &str, core: &Core) -> SimError {
+    let limit = core.bridge.settings.max_messages;
+    let cause = format!("more than {limit} `{mail}` wait unread in one inbox");
+    SimError::new(ErrorKind::Limit, cause)
+        .help("read them, send fewer, or raise `SimPlugin::max_messages`")
 }

@@ -24,8 +24,6 @@ use crate::error::{ErrorKind, SimError, SimResult};
 use crate::job::JobSpec;
 use crate::time::{Event, Stage};
 
-/// The most mail that may be in flight at a site, or unread in one inbox: a few gigabytes.
-pub(super) const MAX_WAITING_MAIL: usize = 20_000_000;
 /// Where the numbers start of mail whose sender was despawned before it left. They sort after
 /// everything that it sent while it lived.
 const POSTHUMOUS_NUMBERS: u64 = 1 << 62;
@@ -224,14 +222,11 @@ impl PostOffice {
         let is_express = has_zero_delay
             && sender_rank.is_some_and(|rank| self.has_reader_after(index, rank, core));
         let channel = typed(&mut self.channels, index);
-        channel.post(drafts, is_express, &mut self.desk, core, world)?;
-        if self.desk.counts.in_flight > MAX_WAITING_MAIL as u64 {
-            let cause = format!("more than {MAX_WAITING_MAIL} messages are in flight");
-            return Err(SimError::new(ErrorKind::Limit, cause).help(format!(
-                "check that `{}` is not sent faster than its link can carry it, or multiplying",
-                channel.header.name
-            )));
+        let limit = core.bridge.settings.max_messages;
+        if self.desk.counts.in_flight as usize + drafts.len() > limit {
+            return Err(flood_error(&channel.header.name, limit));
         }
+        channel.post(drafts, is_express, &mut self.desk, core, world)?;
         if channel.arrived.is_empty() {
             return Ok(());
         }
@@ -372,6 +367,16 @@ impl PostOffice {
         core.agenda.cancel(envelope.due, channel.event(entity));
         channel.header.close((envelope, body), envelope.to, Fate::Lost, &mut self.desk, core)
     }
+}
+
+#[cold]
+fn flood_error(mail: &str, limit: usize) -> SimError {
+    SimError::new(ErrorKind::Limit, format!("more than {limit} messages are in flight")).help(
+        format!(
+            "check that `{mail}` is not multiplying, or sent faster than its link can carry it; or \
+         raise `SimPlugin::max_messages`"
+        ),
+    )
 }
 
 #[inline]

@@ -57,7 +57,12 @@ impl Engine {
         })
     }
 
+    /// The model's own hooks and decoders run here, on data that they may not expect.
     pub(crate) fn restore(&mut self, image: SiteImage, world: &mut World) -> SimResult {
+        self.catching_panics(|engine| engine.take_on(image, world))
+    }
+
+    fn take_on(&mut self, image: SiteImage, world: &mut World) -> SimResult {
         self.move_to(image.now);
         self.core.round = image.round;
         self.core.bridge.set_seed(image.seed);
@@ -70,10 +75,18 @@ impl Engine {
         // The hooks have just asked for timers, tasks and the like to start afresh.
         self.core.bridge.swap_errands(&mut Vec::new());
         self.core.agenda = Agenda::default();
-        self.core.agenda.advance_to(image.now);
         self.timers.restore(image.timers, &self.post, &mut self.core)?;
         self.post.restore(image.post, &mut self.core, world)?;
-        self.restore_tasks(image.tasks, world)
+        self.restore_tasks(image.tasks, world)?;
+
+        let next_due = self.roster.periodic.next_due().min(self.core.agenda.next_due());
+        let last_firing = self.roster.jobs.iter().map(|job| job.fired_at).max().unwrap_or_default();
+        if !(last_firing..=next_due).contains(&image.now) {
+            return Err(SimError::setup("the image's times contradict each other")
+                .help("get a whole copy of it, or make it again"));
+        }
+        self.core.agenda.advance_to(image.now);
+        Ok(())
     }
 }
 

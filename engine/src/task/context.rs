@@ -88,7 +88,7 @@ impl TaskRun<'_> {
     }
 
     /// The letter that triggered the run, if one of this type did.
-    pub fn mail<M: Mail>(&self) -> Option<&Letter<M>> {
+    pub fn letter<M: Mail>(&self) -> Option<&Letter<M>> {
         self.briefing.baggage.mail.as_ref()?.downcast_ref()
     }
 
@@ -117,7 +117,7 @@ pub struct Finished<O> {
 
 impl<O> Finished<O> {
     /// The letter that triggered the run, if one of this type did. A commit can reply to it.
-    pub fn mail<M: Mail>(&self) -> Option<&Letter<M>> {
+    pub fn letter<M: Mail>(&self) -> Option<&Letter<M>> {
         self.mail.as_ref()?.downcast_ref()
     }
 }

@@ -51,8 +51,13 @@ pub struct TaskBody<O> {
 }
 
 /// What a task's compute can return: any serde component, or resource for a site's task.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a task's result",
+    note = "add `#[derive(Component, Serialize, Deserialize)]` to it, or `Resource` for a site's task"
+)]
 pub trait TaskResult: Component + Serialize + DeserializeOwned {}
 
+#[diagnostic::do_not_recommend]
 impl<T: Component + Serialize + DeserializeOwned> TaskResult for T {}
 
 /// What a trigger does while the same owner's previous run has not ended.
@@ -67,6 +72,9 @@ pub enum WhenBusy {
     Restart,
     /// It starts beside that run. A result never overwrites that of a later run.
     Overlap,
+    /// It starts beside that run, and every result commits. This is for a server, where each run
+    /// answers a request of its own.
+    Serve,
 }
 
 pub(crate) struct Blueprint {

@@ -4,7 +4,7 @@ use bevy_ecs::prelude::*;
 
 use super::context::Finished;
 use super::table::{Run, RunId, Step};
-use super::{Ending, RunFate};
+use super::{Ending, RunFate, WhenBusy};
 use crate::Address;
 use crate::driver::Engine;
 use crate::error::{ErrorKind, SimError, SimResult};
@@ -54,8 +54,10 @@ impl Engine {
 
     fn commit(&mut self, slot: usize, world: &mut World) -> SimResult {
         let Run { task: index, owner, number, .. } = self.tasks.runs[slot];
-        let in_force = self.tasks.list[index].owners[&owner].in_force;
-        let is_superseded = in_force.is_some_and(|(newer, _)| newer > number);
+        let task = &self.tasks.list[index];
+        let in_force = task.owners[&owner].in_force;
+        let is_superseded = task.blueprint.when_busy != WhenBusy::Serve
+            && in_force.is_some_and(|(newer, _)| newer > number);
         let fate = if is_superseded { RunFate::Superseded } else { RunFate::Committed };
         let Run { entity, started, step, .. } = self.tasks.close(slot, fate, &mut self.core);
         let Step::Computed { outcome, .. } = step else {
@@ -124,7 +126,7 @@ impl Engine {
     fn move_on(&mut self, index: usize, address: Address, entity: Entity, may_repeat: bool) {
         let task = &mut self.tasks.list[index];
         let repeats = may_repeat && task.blueprint.is_asap;
-        if task.blueprint.when_busy == super::WhenBusy::Queue
+        if task.blueprint.when_busy == WhenBusy::Queue
             && let Some(owner) = task.owners.get_mut(&address).filter(|it| it.active.is_empty())
             && let Some(slot) = owner.queued.take()
         {

@@ -19,8 +19,6 @@ use crate::threads::WAKE_COST;
 use crate::time::{Event, Stage, nanos};
 use crate::{Address, Observation, Random, SimTime};
 
-/// The most runs that may be unfinished at a site: about a gigabyte.
-const MAX_UNFINISHED_RUNS: usize = 2_000_000;
 /// Handing a compute to a worker costs about this much, so a cheaper one runs on the spot. So do
 /// computes that would all be done before a worker could wake up.
 const HANDOVER_COST: Duration = Duration::from_micros(2);
@@ -100,7 +98,7 @@ impl Engine {
         }
         task.stats.triggered += 1;
         let displaced = match policy {
-            None | Some(WhenBusy::Overlap) => None,
+            None | Some(WhenBusy::Overlap | WhenBusy::Serve) => None,
             Some(WhenBusy::Skip) => {
                 task.stats.skipped += 1;
                 let (task, owner, fate) = (task.address, address.agent(), RunFate::Skipped);
@@ -113,15 +111,13 @@ impl Engine {
                 Some(owner.active[0] as usize)
             }
         };
-        if owner.active.len() >= task.blueprint.max_backlog
-            || tasks.runs.len() >= MAX_UNFINISHED_RUNS
-        {
-            return Err(backlog_error(
-                &task.stats.name,
-                address,
-                owner.active.len(),
-                tasks.runs.len(),
-            ));
+        if tasks.runs.len() >= self.core.bridge.settings.max_runs {
+            let limit = "the site's `SimPlugin::max_runs`";
+            return Err(backlog_error(&task.stats.name, address, tasks.runs.len(), limit));
+        }
+        if owner.active.len() >= task.blueprint.max_backlog {
+            let limit = "its `max_backlog`";
+            return Err(backlog_error(&task.stats.name, address, owner.active.len(), limit));
         }
 
         let deadline = task.blueprint.deadline.map(|span| self.core.grid.round_up(now + span));
@@ -316,12 +312,8 @@ impl Engine {
 }
 
 #[cold]
-fn backlog_error(task: &str, owner: Address, of_owner: usize, of_site: usize) -> SimError {
-    let cause = if of_site >= MAX_UNFINISHED_RUNS {
-        format!("{of_site} runs are unfinished, the most for a site, and task `{task}` adds more")
-    } else {
-        format!("task `{task}` of {owner} has {of_owner} unfinished runs, its `max_backlog`")
-    };
+fn backlog_error(task: &str, owner: Address, runs: usize, limit: &str) -> SimError {
+    let cause = format!("task `{task}` of {owner} adds to {runs} unfinished runs, {limit}");
     SimError::new(ErrorKind::Limit, cause).help(
         "it is triggered faster than it ends: lower its rate or latency, add cores, give it a \
          deadline, or use `WhenBusy::Skip` or `Queue`",

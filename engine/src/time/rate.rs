@@ -50,8 +50,15 @@ struct Mixed {
 #[derive(Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Cadence {
     next: Mixed,
+    #[serde(deserialize_with = "stored_period")]
     period: Mixed,
     denominator: u64,
+}
+
+/// A period of zero would hold the run at one instant for ever.
+fn stored_period<'de, D: serde::Deserializer<'de>>(deserializer: D) -> Result<Mixed, D::Error> {
+    let period = Some(Mixed::deserialize(deserializer)?).filter(|period| period.whole > 0);
+    period.ok_or_else(|| serde::de::Error::custom("a period of zero"))
 }
 
 impl Cadence {

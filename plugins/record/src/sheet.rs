@@ -1,6 +1,6 @@
 use std::borrow::Cow;
 use std::fs::File;
-use std::io::Write;
+use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 use tickwright_engine::SimError;
@@ -50,7 +50,12 @@ impl Sheet {
         if self.columns.len() > known {
             *self = Self::create(&self.path, self.columns.clone(), &Self::read(&self.path)?)?;
         }
-        self.file.write_all(&line_of(row, &self.columns)).map_err(|it| write_error(&self.path, it))
+        let length = self.file.stream_position().map_err(|it| write_error(&self.path, it))?;
+        self.file.write_all(&line_of(row, &self.columns)).map_err(|fault| {
+            // Half a row could pass for a whole one. The first error is the one to report.
+            let _ = self.file.set_len(length).and_then(|()| self.file.seek(SeekFrom::End(0)));
+            write_error(&self.path, fault)
+        })
     }
 }
 

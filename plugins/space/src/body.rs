@@ -19,11 +19,11 @@ pub struct Body {
 impl Body {
     /// The body's outline, once it is known to make sense.
     pub(crate) fn outline(self, agent: AgentId, pose: Pose) -> Result<Disc, SimError> {
-        if pose.is_finite() && self.radius > 0.0 && self.radius.is_finite() {
-            return Ok(Disc { centre: pose.position, radius: self.radius });
+        if self.radius > 0.0 && self.radius.is_finite() {
+            return Ok(Disc { centre: pose.checked(agent)?.position, radius: self.radius });
         }
-        Err(SimError::setup(format!("agent {agent} is a {self:?} at {pose:?}"))
-            .help("give it a finite pose, and a finite radius above zero"))
+        Err(SimError::setup(format!("agent {agent} is a {self:?}"))
+            .help("give it a finite radius above zero"))
     }
 }
 

@@ -5,6 +5,7 @@ use std::f64::consts::{PI, TAU};
 use bevy_ecs::component::Component;
 use glam::DVec2;
 use serde::{Deserialize, Serialize};
+use tickwright_engine::{Address, ErrorKind, SimError};
 
 /// A position and a heading. It is also the frame of whatever stands there: x ahead, y to the left.
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -48,6 +49,15 @@ impl Pose {
     /// Whether no part is NaN or infinite.
     pub fn is_finite(self) -> bool {
         self.position.is_finite() && self.yaw.is_finite()
+    }
+
+    /// An agent's pose, or an error if it is not finite.
+    #[inline]
+    pub(crate) fn checked(self, agent: impl Into<Address>) -> Result<Self, SimError> {
+        self.is_finite().then_some(self).ok_or_else(|| {
+            SimError::new(ErrorKind::Failed, format!("agent {} is at {self:?}", agent.into()))
+                .help("give it a finite pose: look for a division by zero in what writes `Pose`")
+        })
     }
 }
 

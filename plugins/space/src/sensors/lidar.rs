@@ -91,7 +91,7 @@ pub(crate) fn take_scans(
         scenes.entry(floor).or_insert_with(|| Scene::new(map, crowd.iter().map(|body| body.1)));
         let own = crowd.binary_search_by_key(&agent, |body| body.0).ok();
         let random = outputs.get_mut(entity)?.1.fork();
-        due.push((entity, lidar, pose, floor, own, random));
+        due.push((entity, lidar, pose.checked(agent)?, floor, own, random));
     }
 
     let mut scans = Vec::with_capacity(due.len());

@@ -47,13 +47,14 @@ pub(crate) fn read_odometers(
         &mut Random<Odometer>,
         &mut Readings<Odometry>,
     )>,
-) {
+) -> Result {
     for wake in wakes.read() {
         let Ok((odometer, &pose, mut travel, mut random, mut readings)) =
             agents.get_mut(wake.entity())
         else {
             continue;
         };
+        let pose = pose.checked(wake.recipient())?;
         let mut step = travel.last_true_pose.replace(pose).unwrap_or(pose).step_to(pose);
         if odometer.noise > 0.0 {
             let distance = step.position.length();
@@ -64,6 +65,7 @@ pub(crate) fn read_odometers(
         travel.counted = travel.counted.then(step);
         readings.capture(time.now(), odometer.delay, Odometry(travel.counted));
     }
+    Ok(())
 }
 
 /// An absolute fix, as from beacons or satellites: its errors are independent and never add up. It
@@ -94,13 +96,15 @@ pub(crate) fn take_fixes(
     time: JobTime,
     mut wakes: Wakes<PositionFix>,
     mut agents: Query<(&PositionFix, &Pose, &mut Random<PositionFix>, &mut Readings<Fix>)>,
-) {
+) -> Result {
     for wake in wakes.read() {
         let Ok((sensor, pose, mut random, mut readings)) = agents.get_mut(wake.entity()) else {
             continue;
         };
+        let pose = pose.checked(wake.recipient())?;
         let [x, y] = pose.position.to_array().map(|part| random.normal(part, sensor.noise));
         let yaw = wrap_angle(random.normal(pose.yaw, sensor.yaw_noise));
         readings.capture(time.now(), sensor.delay, Fix(Pose::new(x, y, yaw)));
     }
+    Ok(())
 }
