@@ -21,8 +21,9 @@ mod manual {
     }
     pages! {
         readme: "README.md",
-        cli: "docs/cli.md",
+        coming_from: "docs/coming-from.md",
         mail: "docs/mail.md",
+        plugins: "docs/plugins.md",
         real_time: "docs/real-time.md",
         tasks: "docs/tasks.md",
         time: "docs/time.md",

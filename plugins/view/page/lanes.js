@@ -3,7 +3,7 @@
 /** @import { Burst, Film, Party, Site } from "film" */
 
 /** More of one task's runs than this at a time share rows. */
-const MAX_ROWS = 12;
+const MAX_ROWS = 75;
 
 /**
  * @typedef {object} Span

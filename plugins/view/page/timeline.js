@@ -13,7 +13,8 @@ const PREFIXES = { task: "", sent: "→ ", received: "← ", collision: "", job:
 const FAILURES = new Set(["Lost", "Undeliverable", "Late"]);
 
 /** @param {Lane} lane */
-const heightOf = (lane) => (lane.kind === "job" ? 15 : Math.max(22, 8 + 7 * lane.rows));
+const heightOf = (lane) =>
+  lane.kind === "job" ? 15 : Math.max(22, 8 + Math.min(7 * lane.rows, 150));
 
 export class Timeline {
   #canvas = find("timeline", HTMLCanvasElement);
@@ -86,7 +87,10 @@ export class Timeline {
     const periods = (/** @type {Lane} */ it) =>
       d3.median(it.bursts, (burst) => (burst.last - burst.first) / (burst.count - 1) || undefined);
     const typical = d3.max(lanes, lengths) ?? d3.max(lanes, periods);
-    const fitting = typical ? typical * Math.max(this.#canvas.clientWidth / 70, 6) : this.#fitting;
+    const isDeep = lanes.some((lane) => lane.rows > 4);
+    const fitting = typical
+      ? typical * Math.max(this.#canvas.clientWidth / (isDeep ? 350 : 70), isDeep ? 2 : 6)
+      : this.#fitting;
     // A live timeline must not wobble as the medians do.
     if (Math.abs(Math.log2(fitting / this.#fitting)) > 0.5) this.#fitting = fitting;
   }
@@ -178,7 +182,7 @@ export class Timeline {
 /** @type {DrawSpan} */
 function drawRun(context, x, { from, started, to, fate, row }, lane, top) {
   const pitch = (heightOf(lane) - 8) / lane.rows;
-  const [y, thickness] = [top + 4 + (row + 0.5) * pitch, Math.min(pitch - 1.5, 10)];
+  const [y, thickness] = [top + 4 + (row + 0.5) * pitch, Math.min(0.8 * pitch, 10)];
   const tint = ["committed", "unfinished", "missed"].includes(fate) ? "blue" : "grey";
   /** @type {(begin: number, end: number, tint: string, globalAlpha: number) => void} */
   const bar = (begin, end, tint, globalAlpha) => {
@@ -188,9 +192,9 @@ function drawRun(context, x, { from, started, to, fate, row }, lane, top) {
   };
   if (from < (started ?? to)) bar(from, started ?? to, "yellow", 1);
   bar(started ?? to, to, tint, 0.5);
-  if (fate === "missed") cross(context, x(to), y);
+  if (fate === "missed") cross(context, x(to), y, Math.max(thickness / 2, 2));
   if (fate !== "committed") return;
-  const size = Math.min(thickness / 2 + 1, Math.max((x(to) - x(from)) / 2, 3));
+  const size = Math.max(Math.min(thickness / 2 + 1, (x(to) - x(from)) / 2), 3);
   context.fill(
     new Path2D(`M${x(to) - size} ${y} l${size} ${size} l${size} ${-size} l${-size} ${-size}`),
   );
@@ -201,16 +205,20 @@ function drawMail(context, x, { from, to, fate }, lane, top) {
   const [high, low] = [top + 4, top + heightOf(lane) - 5];
   context.lineWidth = 1.5;
   context.strokeStyle = context.fillStyle = colour(TINTS[lane.kind]);
-  if (lane.kind === "collision") return cross(context, x(to), (high + low) / 2);
+  if (lane.kind === "collision") return cross(context, x(to), (high + low) / 2, 4);
   context.stroke(new Path2D(`M${x(from)} ${high} L${x(to)} ${low}`));
-  if (FAILURES.has(fate)) cross(context, x(to), low - 2);
+  if (FAILURES.has(fate)) cross(context, x(to), low - 2, 3);
   else if (fate === "Delivered") context.fillRect(x(to) - 2, low - 2, 4, 4);
 }
 
-/** @type {(context: Context, x: number, y: number) => void} */
-function cross(context, x, y) {
-  Object.assign(context, { strokeStyle: colour("red"), lineWidth: 2 });
-  context.stroke(new Path2D(`M${x - 4} ${y - 4} l8 8 m0 -8 l-8 8`));
+/** @type {(context: Context, x: number, y: number, size: number) => void} */
+function cross(context, x, y, size) {
+  Object.assign(context, { strokeStyle: colour("red"), lineWidth: Math.min(size / 2, 2) });
+  context.stroke(
+    new Path2D(
+      `M${x - size} ${y - size} L${x + size} ${y + size} M${x - size} ${y + size} L${x + size} ${y - size}`,
+    ),
+  );
 }
 
 /** @type {(context: Context, x: import("d3").ScaleLinear<number, number>, lane: Lane, top: number) => void} */
