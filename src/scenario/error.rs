@@ -3,22 +3,20 @@ use std::fmt;
 use tickwright_engine::{ErrorKind, SimError};
 
 /// A parameter, file or name that cannot be used: the cause, and the remedy.
-#[derive(Clone, PartialEq, Eq)]
-pub struct BadInput {
-    cause: String,
-    help: Option<String>,
-}
+#[derive(Clone, PartialEq, Eq, thiserror::Error)]
+#[error(transparent)]
+pub struct BadInput(#[from] SimError);
 
 impl BadInput {
     /// An error with its cause, which may be another error.
     pub fn new(cause: impl fmt::Display) -> Self {
-        Self { cause: cause.to_string(), help: None }
+        Self(SimError::new(ErrorKind::Input, cause.to_string()))
     }
 
     /// Adds the remedy.
     #[must_use]
     pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+        Self(self.0.help(help))
     }
 
     /// Says that there is no `kind` called `name`, and suggests one of those that there are.
@@ -38,27 +36,12 @@ impl BadInput {
     }
 }
 
-impl From<SimError> for BadInput {
-    fn from(error: SimError) -> Self {
-        Self::new(error)
-    }
-}
-
-impl fmt::Display for BadInput {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.cause)?;
-        self.help.iter().try_for_each(|help| write!(f, "\nhelp: {help}"))
-    }
-}
-
 // `main` and `unwrap` print errors with `Debug`, and people read that.
 impl fmt::Debug for BadInput {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         fmt::Display::fmt(self, f)
     }
 }
-
-impl std::error::Error for BadInput {}
 
 /// Why a scenario gave no result.
 #[derive(Clone, Debug, thiserror::Error)]

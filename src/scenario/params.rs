@@ -29,6 +29,7 @@ struct Setting {
 
 /// What `tickwright list` says of a parameter.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct ParamInfo {
     /// The name to set it by.
     pub key: &'static str,

@@ -2,7 +2,7 @@ use std::path::Path;
 
 use rusqlite::{Connection, OpenFlags};
 use tickwright::prelude::*;
-use tickwright::record::MailLog;
+use tickwright::record::{MailLog, Recording};
 
 use crate::cli::{assert_exit, command, result};
 use crate::support::*;
@@ -122,4 +122,19 @@ fn ctrl_c_closes_the_log_whole() {
     let path = folder.path().join("mail.sqlite");
     let result = crate::cli::interrupted(command("run beachball --for 1year --db").arg(&path));
     assert_eq!(rows(&path, "SELECT count(*) FROM mail"), [result["mail"]["sent"].to_string()]);
+}
+
+#[test]
+fn a_resumed_run_logs_the_same_whether_it_is_restored_or_replayed() {
+    let folder = tempfile::tempdir().unwrap();
+    let (snapshot, log) = (folder.path().join("a.snapshot"), folder.path().join("a.sqlite"));
+    result(command("run beachball --set pairs=1 --for 10ms --save").arg(&snapshot));
+    let whole = Recording::read_snapshot(&snapshot).unwrap();
+    for image in [whole.image.clone(), None, Some(vec![0; 9])] {
+        Recording { image, ..whole.clone() }.write_snapshot(&snapshot).unwrap();
+        let resumed = command("resume --for 3ms --db").args([&log, &snapshot]).output().unwrap();
+        assert!(resumed.status.success());
+        assert_eq!(rows(&log, "SELECT min(due_ns), count(*) FROM mail"), ["11000000 | 4"]);
+        assert_eq!(rows(&log, "SELECT id FROM agents"), ["0:0", "0:1"]);
+    }
 }

@@ -41,6 +41,7 @@ pub(super) struct Orders {
 
 /// Where a simulation stands.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Status {
     /// The virtual time.
     pub now: SimTime,
@@ -70,6 +71,7 @@ pub enum Activity {
 
 /// Why input was not taken.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
 pub enum InputError {
     /// The simulation has been dropped.
     #[error("the simulation no longer exists")]

@@ -33,6 +33,7 @@ impl Pace {
 
 /// What a paced run does when it falls behind.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum WhenLate {
     /// Runs flat out until it is on time again.
     CatchUp,

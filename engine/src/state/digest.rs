@@ -35,6 +35,7 @@ impl fmt::Debug for Digest {
 }
 
 /// One piece of the state that a digest covers.
+#[non_exhaustive]
 pub struct Fact<'a> {
     /// The agent that has it, or for mail its recipient or reader. A resource has none.
     pub holder: Option<Address>,

@@ -13,6 +13,7 @@ use crate::{Address, AgentId, Random, SimTime, SiteId};
 
 /// Something that the set-up and the seed do not decide. With all of these, a run can be repeated.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum JournalEntry {
     /// Mail has come from outside, through a [`Control`](crate::Control).
     Input {

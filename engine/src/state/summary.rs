@@ -11,6 +11,7 @@ use crate::{Digest, Histogram, MailCounts, Metric, ProcessorStats, SimTime, Task
 
 /// Everything that a simulation has to report, from its beginning to now.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Summary {
     /// The virtual time.
     pub now: SimTime,
@@ -34,6 +35,7 @@ pub struct Summary {
 
 /// How much a simulation has done.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Counts {
     /// Firings of jobs, other than tasks.
     pub firings: u64,
@@ -45,6 +47,7 @@ pub struct Counts {
 
 /// What a simulation is still holding.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct Pending {
     /// Requests that have not ended.
     pub requests: usize,

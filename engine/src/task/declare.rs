@@ -62,6 +62,7 @@ impl<T: Component + Serialize + DeserializeOwned> TaskResult for T {}
 
 /// What a trigger does while the same owner's previous run has not ended.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum WhenBusy {
     /// It is dropped, and counted.
     #[default]

@@ -9,6 +9,7 @@ use crate::{Random, ns};
 /// A model of the time from a task's gather to its commit. A [`Duration`] converts to a fixed
 /// latency, and a [`Spread`] to a drawn one. A processor's speed divides all but `Live`.
 #[derive(Clone, Debug, PartialEq)]
+#[non_exhaustive]
 pub enum Latency {
     /// Always this long.
     Fixed(Duration),
@@ -115,6 +116,7 @@ impl From<Spread> for Latency {
 /// A distribution of durations.
 #[derive(Clone, Debug, PartialEq)]
 #[expect(missing_docs, reason = "each variant explains its fields")]
+#[non_exhaustive]
 pub enum Spread {
     /// Anywhere from `least` to `most`, both included.
     Uniform { least: Duration, most: Duration },

@@ -4,6 +4,7 @@ use crate::{AgentId, Histogram};
 
 /// What became of a task's runs, over all its owners. Times are virtual.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct TaskStats {
     /// The task's name.
     pub name: String,
@@ -53,6 +54,7 @@ impl TaskStats {
 /// What became of one trigger of a task. Each but the last has its count in [`TaskStats`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
+#[non_exhaustive]
 pub enum RunFate {
     /// Its result was committed.
     Committed,
@@ -74,6 +76,7 @@ pub enum RunFate {
 
 /// How busy a [`Processor`](crate::Processor) has been.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ProcessorStats {
     /// The agent that has it.
     pub agent: AgentId,

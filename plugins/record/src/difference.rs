@@ -15,6 +15,7 @@ const SHOWN_CHARACTERS: usize = 160;
 
 /// The first thing that differs between two runs.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Difference {
     /// The first tick after which they differ.
     pub time: SimTime,

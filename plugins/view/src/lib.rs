@@ -5,7 +5,7 @@
 //! | draw your own components | [`ViewApp::draw`], [`Pen`] |
 //! | write a report | [`Film`] |
 //! | serve the live page and its API | `Server`, [`ViewApp::accept_input`] |
-//! | plot a sweep | [`Study`] |
+//! | plot a sweep | [`study`] |
 //! | write files for Foxglove and Perfetto | `Mcap`, [`Trace`] |
 
 mod app;
@@ -17,7 +17,7 @@ mod live;
 mod mcap;
 mod page;
 mod pen;
-mod study;
+pub mod study;
 mod trace;
 
 pub use app::ViewApp;
@@ -28,5 +28,4 @@ pub use live::{Listener, Server};
 #[cfg(feature = "mcap")]
 pub use mcap::Mcap;
 pub use pen::{Colour, Pen};
-pub use study::{Estimate, Point, Study, Varied};
 pub use trace::Trace;

@@ -14,6 +14,7 @@ const LEAST_TURN: f64 = 0.02;
 /// A colour of the page's palette, which has a light and a dark version.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
 #[expect(missing_docs, reason = "each is its name")]
+#[non_exhaustive]
 pub enum Colour {
     #[default]
     Blue,

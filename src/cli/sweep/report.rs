@@ -1,7 +1,7 @@
 use std::time::Duration;
 
 use tickwright_record::Row;
-use tickwright_view::{Point, Study, Varied};
+use tickwright_view::study::{Point, Study, Varied};
 
 use super::plan::Plan;
 use super::statistics::estimate;

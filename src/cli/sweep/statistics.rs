@@ -1,5 +1,5 @@
 use tickwright_record::Row;
-use tickwright_view::Estimate;
+use tickwright_view::study::Estimate;
 
 use super::cell;
 use super::plan::Plan;

@@ -3,12 +3,13 @@
 mod targets;
 
 use std::path::Path;
+use std::sync::mpsc::channel;
 
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::TestRunner;
 use tickwright::scenarios::multirate;
-use tickwright::{SimPlugin, ms};
+use tickwright::{Batch, SimPlugin, ms};
 
 use self::targets::*;
 use crate::cli::{command, stdout};
@@ -94,4 +95,18 @@ fn an_image_whose_times_cannot_be_is_refused() {
     assert_error(with(30, 40), &["contradict"]);
     assert_error(with(30, 20), &["contradict"]);
     assert_error(with(7, 0), &["cannot be decoded"]);
+}
+
+#[test]
+fn damaged_batches() {
+    let ((to_first, at_first), (to_second, at_second)) = (channel(), channel());
+    let first = move |own: &Batch| to_second.send(own.clone()).ok().and(at_first.recv().ok());
+    let first = std::thread::spawn(|| Peer(0, first).run());
+    let mut sent = Vec::new();
+    let second = |own: &Batch| {
+        sent.push(own.clone());
+        to_first.send(own.clone()).ok().and(at_second.recv().ok())
+    };
+    assert!(Peer(1, second).run() && first.join().unwrap());
+    fuzz(batches, &postcard::to_stdvec(&sent).unwrap());
 }

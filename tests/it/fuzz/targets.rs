@@ -8,8 +8,9 @@ use tickwright::environments::{load_map, load_path_problems};
 use tickwright::prelude::*;
 use tickwright::record::Recording;
 use tickwright::scenario::Failure;
-use tickwright::scenarios::built_in;
+use tickwright::scenarios::{built_in, phold};
 use tickwright::space::{Fan, Scene};
+use tickwright::{Batch, Peers};
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 pub const MAP: &str = "type octile\nheight 3\nwidth 4\nmap\n....\n.@T.\n....\n";
@@ -104,4 +105,34 @@ pub fn image(bytes: &[u8], model: &Model) -> Result<Stopped, Failure> {
     let mut simulation = model.build(plugin())?;
     simulation.restore(bytes)?;
     Ok(simulation.run_for(ms(20))?)
+}
+
+/// Trades batches with one other node.
+pub struct Peer<F>(pub u16, pub F);
+
+impl<F: FnMut(&Batch) -> Option<Batch>> Peers for Peer<F> {
+    fn exchange(&mut self, own: &Batch) -> Result<Vec<Batch>, SimError> {
+        let mut both = vec![self.1(own).ok_or_else(|| SimError::setup("it is silent"))?];
+        both.insert(self.0.into(), own.clone());
+        Ok(both)
+    }
+
+    fn wants_break(&self) -> bool {
+        false
+    }
+}
+
+impl<F: FnMut(&Batch) -> Option<Batch>> Peer<F> {
+    pub fn run(mut self) -> bool {
+        let model = phold::SCENARIO.model(["agents=4", "sites=2"]).unwrap();
+        let mut node = model.build(plugin().node(self.0, 2)).unwrap();
+        node.run_with_peers(&mut self, ms(8).into()).is_ok()
+            && node.summary_with_peers(&mut self).is_ok()
+    }
+}
+
+/// The bytes are all of the second node's batches.
+pub fn batches(bytes: &[u8], _: &Path) -> bool {
+    let mut batches = postcard::from_bytes::<Vec<Batch>>(bytes).unwrap_or_default().into_iter();
+    Peer(0, |_: &Batch| batches.next()).run()
 }

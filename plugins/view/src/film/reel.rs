@@ -95,7 +95,10 @@ impl Contents {
         if self.frames.samples.len() <= 3 {
             return false;
         }
-        self.frames.halve();
+        let count = self.frames.samples.len();
+        while self.frames.samples.len() == count {
+            self.frames.halve();
+        }
         let pairs = self.frames.samples.windows(2);
         self.frame_bytes = pairs.map(|pair| new_bytes(&pair[0].1, &pair[1].1)).sum();
         self.frame_thinnings += 1;
