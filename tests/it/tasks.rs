@@ -432,3 +432,39 @@ fn a_fit_has_no_negative_part_and_needs_two_sizes() {
     assert_error(Latency::fit(&[(5, ms(1)), (5, ms(2))]), &["two different sizes"]);
     assert_error(Latency::fit(&[(0, ms(1)), (1_000_000, ms(2))]), &["larger units"]);
 }
+
+#[test]
+fn each_commit_is_an_insert_to_hooks_observers_and_change_detection() {
+    #[derive(Resource, Default)]
+    struct Inserts(u32);
+    #[derive(Component, Serialize, Deserialize)]
+    #[component(on_insert = count_insert)]
+    struct Hooked;
+    #[derive(Component, Serialize, Deserialize)]
+    #[component(immutable)]
+    struct Fixed(u64);
+    fn count_insert(
+        mut world: bevy_ecs::world::DeferredWorld,
+        _: bevy_ecs::lifecycle::HookContext,
+    ) {
+        world.resource_mut::<Inserts>().0 += 1;
+    }
+    let mut app = sim();
+    let (log, writer) = Log::pair();
+    let started = |run: &mut TaskRun| run.started().as_millis();
+    let watch = move |plan: Single<Ref<Plan>>| writer.push((plan.is_added(), plan.is_changed()));
+    app.init_resource::<Inserts>()
+        .add_task(Task::new(|_: &Catcher| (), |(), _| Hooked).asap().takes(ms(2)))
+        .add_task(Task::new(|_: &Catcher| (), move |(), it| Fixed(started(it))).asap().takes(ms(2)))
+        .add_task(Task::new(|_: &Catcher| (), move |(), it| Plan(started(it))).asap().takes(ms(2)))
+        .add_job(watch.every(ms(1)));
+    let agent = app.spawn_agent(Catcher);
+    app.run_for(ms(4)).unwrap();
+    assert_eq!(log.take(), [(true, true), (false, false), (false, true)]);
+    assert_eq!(app.world().resource::<Inserts>().0, 2);
+    assert_eq!(app.component::<Fixed>(agent).unwrap().0, 2);
+
+    app.add_observer(|_: On<Insert<Plan>>, mut inserts: ResMut<Inserts>| inserts.0 += 100);
+    app.run_for(ms(2)).unwrap();
+    assert_eq!(app.world().resource::<Inserts>().0, 103);
+}

@@ -1,4 +1,3 @@
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
@@ -13,7 +12,7 @@ pub struct Histogram {
     count: u64,
     sum: f64,
     range: Option<(f64, f64)>,
-    buckets: BTreeMap<i32, u64>,
+    buckets: Vec<(i32, u64)>,
 }
 
 impl Histogram {
@@ -27,7 +26,7 @@ impl Histogram {
         self.sum += value;
         self.widen(value, value);
         let magnitude = (value.abs().to_bits() >> DROPPED_BITS) as i32;
-        *self.buckets.entry(if value < 0.0 { -magnitude } else { magnitude }).or_default() += 1;
+        self.add_to(if value < 0.0 { -magnitude } else { magnitude }, 1);
     }
 
     #[inline]
@@ -40,14 +39,23 @@ impl Histogram {
         self.count += other.count;
         self.sum += other.sum;
         other.range.into_iter().for_each(|(min, max)| self.widen(min, max));
-        for (&bucket, count) in &other.buckets {
-            *self.buckets.entry(bucket).or_default() += count;
+        other.buckets.iter().for_each(|&(bucket, count)| self.add_to(bucket, count));
+    }
+
+    #[inline]
+    fn add_to(&mut self, bucket: i32, count: u64) {
+        match self.buckets.binary_search_by_key(&bucket, |&(bucket, _)| bucket) {
+            Ok(index) => self.buckets[index].1 += count,
+            Err(index) => self.buckets.insert(index, (bucket, count)),
         }
     }
 
     #[inline]
     fn widen(&mut self, min: f64, max: f64) {
-        self.range = Some(self.range.map_or((min, max), |old| (old.0.min(min), old.1.max(max))));
+        let range = self.range.get_or_insert((min, max));
+        if min < range.0 || max > range.1 {
+            *range = (range.0.min(min), range.1.max(max));
+        }
     }
 
     /// How many numbers it holds.
@@ -75,7 +83,7 @@ impl Histogram {
         let (min, max) = self.range?;
         let wanted = ((share * self.count as f64).ceil() as u64).clamp(1, self.count);
         let mut seen = 0;
-        let (&bucket, _) = self.buckets.iter().find(|&(_, count)| {
+        let &(bucket, _) = self.buckets.iter().find(|&(_, count)| {
             seen += count;
             seen >= wanted
         })?;

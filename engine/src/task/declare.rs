@@ -14,7 +14,8 @@ use serde::de::DeserializeOwned;
 use super::compute::Work;
 use super::context::{Erased, Finished, TaskRun};
 use super::image::Codec;
-use super::notices::{self, Announce, OpenInbox, Start};
+use super::insert::insert;
+use super::notices::{self, Announce, OpenEndings, OpenInbox, Start};
 use super::{GatherFn, GatherWithFn, Latency};
 use crate::job::JobSpec;
 use crate::mail::{Matcher, matcher};
@@ -86,6 +87,7 @@ pub(crate) struct Blueprint {
     /// For the result, the kept state, and the letters that trigger it.
     pub(super) codecs: Vec<Codec>,
     pub(super) announce: Announce,
+    pub(super) open_endings: OpenEndings,
     pub(super) inboxes: Vec<OpenInbox>,
     pub(super) latency: Option<Latency>,
     pub(super) is_asap: bool,
@@ -186,6 +188,7 @@ impl<O: TaskResult> Task<O> {
             keep: None,
             codecs: vec![Codec::of::<O>()],
             announce: notices::announce::<O>,
+            open_endings: notices::open_endings::<O>,
             inboxes: vec![notices::open_requests::<O>],
             latency: None,
             is_asap: false,
@@ -287,11 +290,5 @@ fn binder<I: Send + 'static, O: Send + 'static>(
     move |input| {
         let compute = Arc::clone(&compute);
         Box::new(move |run| Box::new(compute(input, run)))
-    }
-}
-
-fn insert<C: Component>(world: &mut World, owner: Entity, value: Erased) {
-    if let Ok(mut owner) = world.get_entity_mut(owner) {
-        owner.insert(*value.downcast::<C>().expect("an insert goes with its type"));
     }
 }

@@ -31,6 +31,7 @@ impl Engine {
             let owners = owners.map(|owners| owners(world));
             inboxes.push(open(address, owners, &mut self.post, &self.core, world)?);
         }
+        let endings = (blueprint.open_endings)(&mut self.post, &self.core, world)?;
         let matcher = owners.map(|owners| owners(world));
         self.core.bridge.directory.write().announces_changes = true;
 
@@ -48,6 +49,7 @@ impl Engine {
             commit_access: commit_access.unwrap_or_default(),
             matcher,
             inboxes,
+            endings,
             owners: Default::default(),
             released: Vec::new(),
             idle: Vec::new(),

@@ -1,5 +1,7 @@
 //! How runs end: by their commit, or at their deadline.
 
+use std::cmp::Reverse;
+
 use bevy_ecs::prelude::*;
 
 use super::context::Finished;
@@ -13,12 +15,12 @@ use crate::time::Stage;
 
 impl Engine {
     pub(crate) fn commit_results(&mut self, world: &mut World) -> SimResult {
-        let due = self.take_runs(Stage::Commit, |run| {
+        self.list_due(Stage::Commit, |run| {
             if let Step::Computed { commit_at, .. } = &mut run.step {
                 *commit_at = None;
             }
         });
-        for run in due {
+        while let Some((_, run)) = self.tasks.due.pop() {
             // An earlier commit may have despawned its owner.
             if self.tasks.is_open(run) {
                 self.commit(run.slot, world)?;
@@ -28,38 +30,36 @@ impl Engine {
     }
 
     pub(crate) fn expire_deadlines(&mut self) {
-        for run in self.take_runs(Stage::Deadline, |run| run.deadline = None) {
+        self.list_due(Stage::Deadline, |run| run.deadline = None);
+        while let Some((_, run)) = self.tasks.due.pop() {
             self.end_run(run.slot, Ending::Missed);
         }
     }
 
-    /// The runs that are due for a stage, by start, task name, owner and number.
-    fn take_runs(
-        &mut self,
-        stage: Stage,
-        unschedule: fn(&mut Run),
-    ) -> impl Iterator<Item = RunId> + use<> {
+    /// Lists the runs that are due for a stage, with the first to end at the back.
+    fn list_due(&mut self, stage: Stage, unschedule: fn(&mut Run)) {
         self.core.agenda.take(stage, &mut self.events);
-        let due = self.events.iter().map(|event| {
+        let due = self.events.iter().rev().map(|event| {
             let slot = event.slot as usize;
             let run = &mut self.tasks.runs[slot];
             unschedule(run);
             let order = (run.started, self.tasks.list[run.task].name_rank, run.owner, run.number);
             (order, RunId { serial: run.serial, slot })
         });
-        let mut due: Vec<_> = due.collect();
-        due.sort_unstable_by_key(|&(order, _)| order);
-        due.into_iter().map(|(_, run)| run)
+        self.tasks.due.extend(due);
+        self.tasks.due.sort_unstable_by_key(|&(order, _)| Reverse(order));
     }
 
     fn commit(&mut self, slot: usize, world: &mut World) -> SimResult {
-        let Run { task: index, owner, number, .. } = self.tasks.runs[slot];
-        let task = &self.tasks.list[index];
-        let in_force = task.owners[&owner].in_force;
+        let Run { task: index, owner, number, started, .. } = self.tasks.runs[slot];
+        let task = &mut self.tasks.list[index];
+        let record = task.owners.get_mut(&owner).expect("a run has an owner");
         let is_superseded = task.blueprint.when_busy != WhenBusy::Serve
-            && in_force.is_some_and(|(newer, _)| newer > number);
+            && record.in_force.is_some_and(|(newer, _)| newer > number);
+        let replaced =
+            if is_superseded { None } else { record.in_force.replace((number, started)) };
         let fate = if is_superseded { RunFate::Superseded } else { RunFate::Committed };
-        let Run { entity, started, step, .. } = self.tasks.close(slot, fate, &mut self.core);
+        let Run { entity, step, .. } = self.tasks.close(slot, fate, &mut self.core);
         let Step::Computed { outcome, .. } = step else {
             unreachable!("only a result is scheduled")
         };
@@ -79,8 +79,7 @@ impl Engine {
             self.move_on(index, owner, entity, true);
             return Ok(());
         }
-        task.owners.get_mut(&owner).expect("a run has an owner").in_force = Some((number, started));
-        if let Some((_, gathered)) = in_force {
+        if let Some((_, gathered)) = replaced {
             task.stats.age_ms.record_millis(now - gathered);
         }
         task.stats.committed += 1;
@@ -115,11 +114,15 @@ impl Engine {
     }
 
     pub(super) fn announce(&mut self, task: usize, owner: Address, number: u64, ending: Ending) {
+        let task = &self.tasks.list[task];
+        if !self.post.has_had_reader(task.endings) {
+            return;
+        }
         let mut envelope = Envelope::notice(owner, number, self.core.now);
         if owner.agent().is_none() {
             envelope.to = Address::EVERYONE;
         }
-        (self.tasks.list[task].blueprint.announce)(&mut self.post, envelope, ending);
+        (task.blueprint.announce)(&mut self.post, task.endings, envelope, ending);
     }
 
     /// Lines up what follows an owner's run: the one queued behind it, or an asap task's next.

@@ -12,6 +12,7 @@ mod enlist;
 mod finish;
 mod gather;
 mod image;
+mod insert;
 mod latency;
 mod notices;
 mod processor;

@@ -95,12 +95,26 @@ pub enum Ending {
     Declined,
 }
 
-pub(super) type Announce = fn(&mut PostOffice, Envelope, Ending);
+pub(super) type Announce = fn(&mut PostOffice, usize, Envelope, Ending);
 
-pub(super) fn announce<O: TaskResult>(post: &mut PostOffice, envelope: Envelope, ending: Ending) {
-    if let Some(channel) = post.find::<TaskEnd<O>>().filter(|&it| post.has_had_reader(it)) {
-        post.notify(channel, [(envelope, TaskEnd::<O> { ending, result: PhantomData })]);
-    }
+pub(super) fn announce<O: TaskResult>(
+    post: &mut PostOffice,
+    channel: usize,
+    envelope: Envelope,
+    ending: Ending,
+) {
+    post.notify(channel, [(envelope, TaskEnd::<O> { ending, result: PhantomData })]);
+}
+
+/// Returns the channel of a task's endings.
+pub(super) type OpenEndings = fn(&mut PostOffice, &Core, &mut World) -> SimResult<usize>;
+
+pub(super) fn open_endings<O: TaskResult>(
+    post: &mut PostOffice,
+    core: &Core,
+    world: &mut World,
+) -> SimResult<usize> {
+    post.open::<TaskEnd<O>>(Traffic::OptionalNotice, core, world)
 }
 
 /// Hands over each waiting letter's recipient, its entity, and a way to copy the letter.
@@ -140,7 +154,6 @@ pub(super) fn open_requests<O: TaskResult>(
     world: &mut World,
 ) -> SimResult<TriggerInbox> {
     Start::<O>::open(post, core, world)?;
-    post.open::<TaskEnd<O>>(Traffic::OptionalNotice, core, world)?;
     // For any agent, so that one that the task is not open to hears that it was declined.
     let inbox = open_mail::<Start<O>>(task, None, post, core, world)?;
     Ok(Box::new(move |trigger| inbox(&mut |owner, entity, _| trigger(owner, entity, &|| None))))

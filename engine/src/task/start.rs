@@ -25,6 +25,14 @@ const HANDOVER_COST: Duration = Duration::from_micros(2);
 /// Reading the clock costs as much as the cheapest computes, so only one in this many is timed.
 const TIMING_INTERVAL: u64 = 17;
 
+/// Lists that are kept for their memory. Freeing a long one also makes the allocator tidy up, which
+/// slows the small allocations that follow.
+#[derive(Default)]
+pub(super) struct Buffers {
+    triggers: Vec<Trigger>,
+    batch: Vec<(Entity, Option<Work>)>,
+}
+
 struct Trigger {
     owner: Address,
     entity: Entity,
@@ -37,7 +45,8 @@ impl Engine {
     /// What a task does at its place in the order.
     pub(crate) fn fire_task(&mut self, task: usize, may_run: bool, world: &mut World) -> SimResult {
         let mut starting = std::mem::take(&mut self.tasks.list[task].released);
-        for trigger in self.take_triggers(task, world) {
+        let mut triggers = self.take_triggers(task, world);
+        for trigger in triggers.drain(..) {
             let matcher = self.tasks.list[task].matcher.as_ref();
             if may_run && matcher.is_none_or(|owners| owners.matches(trigger.entity, world)) {
                 starting.extend(self.open_run(task, trigger)?);
@@ -45,13 +54,19 @@ impl Engine {
                 self.announce(task, trigger.owner, 0, Ending::Declined);
             }
         }
+        self.tasks.buffers.triggers = triggers;
         starting.retain(|&run| self.tasks.is_open(run));
         match self.tasks.list[task].blueprint.placement {
-            None => self.start_runs(task, &starting, 1.0, world),
+            None => self.start_runs(task, &starting, 1.0, world)?,
             Some(placement) => starting
                 .iter()
-                .try_for_each(|run| self.wait_for_core(run.slot, self.core.now, placement)),
+                .try_for_each(|run| self.wait_for_core(run.slot, self.core.now, placement))?,
         }
+        if self.tasks.list[task].released.is_empty() {
+            starting.clear();
+            self.tasks.list[task].released = starting;
+        }
+        Ok(())
     }
 
     fn take_triggers(&mut self, task: usize, world: &World) -> Vec<Trigger> {
@@ -62,7 +77,8 @@ impl Engine {
             && std::mem::replace(&mut task.rate_fired_at, now) != now;
 
         let prompt = |(owner, entity)| Trigger { owner, entity, mail: None, is_prompt: true };
-        let mut triggers: Vec<_> = task.idle.drain(..).map(prompt).collect();
+        let mut triggers = std::mem::take(&mut self.tasks.buffers.triggers);
+        triggers.extend(task.idle.drain(..).map(prompt));
         task.matcher.iter_mut().for_each(|owners| owners.refresh(world));
         let mut add = |to: Address, entity, mail: &dyn Fn() -> Option<Erased>, is_prompt| {
             let mut push =
@@ -82,7 +98,10 @@ impl Engine {
             add(address, Entity::PLACEHOLDER, &|| None, is_asap);
         }
         // Prompts come last, so that an owner's mail is not skipped in favour of one.
-        triggers.sort_by_key(|trigger| (trigger.owner, trigger.is_prompt));
+        let order = |trigger: &Trigger| (trigger.owner, trigger.is_prompt);
+        if !triggers.is_sorted_by_key(order) {
+            triggers.sort_by_key(order);
+        }
         triggers
     }
 
@@ -199,8 +218,8 @@ impl Engine {
         if runs.is_empty() {
             return Ok(());
         }
-        let mut batch: Vec<_> =
-            runs.iter().map(|run| (self.tasks.runs[run.slot].entity, None)).collect();
+        let mut batch = std::mem::take(&mut self.tasks.buffers.batch);
+        batch.extend(runs.iter().map(|run| (self.tasks.runs[run.slot].entity, None)));
         let enlisted = &mut self.tasks.list[task];
         let gathered = match &mut enlisted.blueprint.gather {
             Gather::Agents { system, .. } => system.run(&mut batch, world),
@@ -218,12 +237,13 @@ impl Engine {
         gathered.or_else(|error| self.tolerate_skip(rank, error))?;
 
         let is_on_the_spot = is_cheap && !self.pacer.must_stay_responsive();
-        for (&run, (_, work)) in runs.iter().zip(batch) {
+        for (&run, (_, work)) in runs.iter().zip(batch.drain(..)) {
             match work {
                 Some(work) => self.launch(run, work, speed, is_on_the_spot, world)?,
                 None => self.end_run(run.slot, Ending::Declined),
             }
         }
+        self.tasks.buffers.batch = batch;
         self.run_errands(world)?;
         self.collect_mail(rank, None, world)
     }

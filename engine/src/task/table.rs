@@ -18,6 +18,7 @@ use super::declare::{Blueprint, Gather};
 use super::latency::Meter;
 use super::notices::TriggerInbox;
 use super::processor::{Processors, Ticket};
+use super::start::Buffers;
 use super::{Latency, RunFate, TaskStats};
 use crate::driver::{Core, Ready};
 use crate::error::SimResult;
@@ -39,6 +40,8 @@ pub(crate) struct Tasks {
     pub(super) runs_opened: u64,
     /// Those of tasks that have been removed.
     pub(super) past_stats: Vec<TaskStats>,
+    pub(super) buffers: Buffers,
+    pub(super) due: Vec<Due>,
 }
 
 pub(super) struct Enlisted {
@@ -52,6 +55,8 @@ pub(super) struct Enlisted {
     /// `None` for the site's task.
     pub matcher: Option<Box<dyn Matcher>>,
     pub inboxes: Vec<TriggerInbox>,
+    /// The channel of its [`TaskEnd`](crate::TaskEnd)s.
+    pub endings: usize,
     pub owners: HashMap<Address, Owner>,
     /// Queued runs whose turn has come.
     pub released: Vec<RunId>,
@@ -80,6 +85,9 @@ pub(super) struct RunId {
     pub serial: u64,
     pub slot: usize,
 }
+
+/// A run that is due, after its place in the order: its start, task name, owner and number.
+pub(super) type Due = ((SimTime, usize, Address, u64), RunId);
 
 pub(super) struct Run {
     pub serial: u64,
