@@ -45,6 +45,10 @@ fn alone(name: &'static str, target: &'static str, run: impl Fn() -> Timing + 's
     Workload { name, target, contenders: vec![Contender::new("Tickwright", run)] }
 }
 
+fn churn(seed: u64, rounds: u64) -> u64 {
+    (0..rounds).fold(seed, |x, _| black_box(x ^ x >> 29).wrapping_mul(0x5851_f42d_4c95_7f2d))
+}
+
 /// Each agent runs an asap task that does this many rounds of arithmetic.
 fn tasks(threads: usize, agents: usize, rounds: u64, span: Duration) -> Timing {
     time_app(
@@ -52,13 +56,40 @@ fn tasks(threads: usize, agents: usize, rounds: u64, span: Duration) -> Timing {
         span,
         |summary| summary.counts.tasks,
         |app| {
-            let churn = move |seed, _: &mut TaskRun| {
-                Number((0..rounds).fold(seed, |x: u64, _| {
-                    black_box(x ^ x >> 29).wrapping_mul(0x5851_f42d_4c95_7f2d)
-                }))
-            };
-            app.add_task(Task::new(|number: &Number| number.0, churn).asap().takes(ms(1)));
+            let compute = move |seed, _: &mut TaskRun| Number(churn(seed, rounds));
+            app.add_task(Task::new(|number: &Number| number.0, compute).asap().takes(ms(1)));
             (0..agents).for_each(|_| _ = app.spawn_agent(Number(1)));
+        },
+    )
+}
+
+/// One job that does next to nothing for each of 100,000 agents.
+fn light_loop(threads: usize) -> Timing {
+    let count = |mut parallel: Parallel, mut numbers: Query<&mut Number>| {
+        parallel.for_each(&mut numbers, |mut number| number.0 += 1);
+    };
+    time_app(
+        threads,
+        secs(1),
+        |summary| summary.counts.firings * 100_000,
+        |app| {
+            app.add_job(count.every(ms(1)));
+            (0..100_000).for_each(|_| _ = app.spawn_agent(Number(0)));
+        },
+    )
+}
+
+/// Four jobs that share no data, and each do this many rounds of arithmetic.
+fn independent_jobs(threads: usize, rounds: u64, span: Duration) -> Timing {
+    time_app(
+        threads,
+        span,
+        |summary| summary.counts.firings,
+        |app| {
+            for name in ["a", "b", "c", "d"] {
+                let work = move |mut seed: Local<u64>| *seed = churn(*seed | 1, rounds);
+                app.add_job(work.every(ms(1)).named(name));
+            }
         },
     )
 }
@@ -144,6 +175,13 @@ pub fn workloads() -> Vec<Workload> {
         on_threads("task of about 10 µs, 100 agents", "0.9×", |threads| {
             tasks(threads, 100, 6000, ms(200))
         }),
+        on_threads("4 independent jobs of about 200 µs", "0.9×", |threads| {
+            independent_jobs(threads, 120_000, ms(250))
+        }),
+        on_threads("4 independent jobs that do nothing", "0.9×", |threads| {
+            independent_jobs(threads, 0, secs(1000))
+        }),
+        on_threads("a light parallel loop, for each agent", "0.9×", light_loop),
         on_threads("phold, by threads", "0.9×", |threads| {
             time_scenario("phold", secs(2), threads, "events")
         }),

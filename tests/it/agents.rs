@@ -200,3 +200,56 @@ fn a_job_can_despawn_an_agent_twice_or_as_soon_as_it_is_spawned() {
     assert!(app.world_mut().query::<&AgentId>().iter(app.world()).eq([&king]));
     assert_eq!(app.component_mut::<Random>(king).unwrap().bits(), Random::from_seed(7).bits());
 }
+
+#[test]
+fn timers_that_fire_together_are_still_set_and_cancelled_one_by_one() {
+    let (mut app, mut random) = (sim(), Random::from_seed(1));
+    let log = log_beats(&mut app);
+    let agents = [(); 30].map(|()| app.spawn_agent(()));
+    // Each timer's next millisecond, and its period if it repeats.
+    let mut plain = std::collections::BTreeMap::new();
+    for now in 0..500 {
+        for _ in 0..*random.pick(&[0, 0, 3, 60]).unwrap() {
+            let (agent, span) = (*random.pick(&agents).unwrap(), 1 + random.below(3));
+            let (mut entity, kind) = (app.agent_mut(agent).unwrap(), random.below(4));
+            match kind {
+                0 => entity.remove::<Timer<Beat>>(),
+                1 => entity.insert(Timer::<Beat>::after(ms(span))),
+                _ => entity.insert(Timer::<Beat>::every(ms(span))),
+            };
+            plain.remove(&agent);
+            plain.extend((kind > 0).then_some((agent, (now + span, (kind > 1).then_some(span)))));
+        }
+        app.run_for(ms(1)).unwrap();
+        let mut expected = Vec::new();
+        plain.retain(|&agent, (due, period)| {
+            if *due == now + 1 {
+                expected.push((*due, agent));
+                *due += period.unwrap_or(0);
+            }
+            *due > now + 1
+        });
+        assert_eq!(log.take(), expected);
+        assert_eq!(app.summary().unwrap().pending.events, plain.len());
+    }
+}
+
+#[test]
+fn an_agent_has_one_stream_however_it_is_given_one_and_observers_see_it_whole() {
+    #[derive(Component)]
+    struct Parent;
+    let first_draw = |app: &mut App, agent| app.component_mut::<Random>(agent).unwrap().bits();
+    let (mut plain, mut app) = (sim(), sim());
+    let expected = [(); 3].map(|()| plain.spawn_agent(())).map(|it| first_draw(&mut plain, it));
+
+    let beget = |born: On<Insert<Parent>>, ids: Query<&AgentId>, all: Agents, mut it: Spawner| {
+        assert_eq!(all.entity(*ids.get(born.entity).unwrap()), Some(born.entity));
+        it.spawn(());
+    };
+    app.add_observer(beget);
+    let parent = app.spawn_agent((Parent, Random::<()>::default()));
+    let (child, other) = (AgentId::new(SiteId(0), 1), app.spawn_agent(()));
+    assert_eq!([parent, child, other].map(|it| first_draw(&mut app, it)), expected);
+    let own = app.spawn_agent(Random::from_seed(7));
+    assert_eq!(first_draw(&mut app, own), Random::from_seed(7).bits());
+}

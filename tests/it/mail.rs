@@ -173,3 +173,20 @@ fn a_topic_reaches_those_subscribed_when_the_mail_is_due() {
         MailCounts { sent: 2, delivered: 2, ..MailCounts::default() }
     );
 }
+
+#[test]
+fn all_the_mail_that_a_job_sent_can_be_altered_or_dropped_between_runs() {
+    let mut app = sim();
+    let log = log_pings(&mut app);
+    let send =
+        |mut outbox: Outbox<Ping>| (0..4).for_each(|n| _ = outbox.publish(Ping(n)).after(ms(5)));
+    app.add_job(send.every(ms(10))).run_for(ms(20)).unwrap();
+    assert_eq!(log.take(), [0, 1, 2, 3].map(|n| (15, n)));
+    assert_eq!(app.summary().unwrap().pending.events, 4);
+
+    let world = app.world_mut();
+    world.despawn_all_where::<&InFlight<Ping>, ()>(|ping| ping.0 == 2);
+    world.query::<&mut InFlight<Ping>>().iter_mut(world).for_each(|mut ping| ping.0 += 10);
+    app.run_for(ms(5)).unwrap();
+    assert_eq!(log.take(), [10, 11, 13].map(|n| (25, n)));
+}

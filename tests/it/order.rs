@@ -233,3 +233,60 @@ fn a_parallel_loop_does_use_several_threads() {
     };
     assert_eq!(sim_on(2).add_job(meet.every(ms(1))).step(), Ok(Stopped::AtEnd));
 }
+
+#[test]
+fn long_independent_jobs_run_side_by_side_and_a_panic_names_the_first() {
+    #[derive(Resource)]
+    struct Y(u64);
+    let (latch, mut app) = (Latch::default(), sim_on(2));
+    let meeting = latch.clone();
+    let first = move |time: JobTime, mut x: ResMut<X>| {
+        std::thread::sleep(ms(1));
+        x.0 += time.dt().as_millis() as u64;
+        if x.0 == 10 {
+            meeting.wait();
+        }
+        assert!(x.0 <= 10, "too many");
+    };
+    let second = move |mut y: ResMut<Y>| {
+        std::thread::sleep(ms(1));
+        y.0 += 1;
+        if y.0 == 5 {
+            latch.open();
+        }
+        assert!(y.0 <= 5, "too many");
+    };
+    app.insert_resource(X(0)).insert_resource(Y(0));
+    app.add_job(first.every(ms(2)).named("a")).add_job(second.every(ms(2)).named("b"));
+    app.run_for(ms(10)).unwrap();
+    assert_eq!((app.world().resource::<X>().0, app.world().resource::<Y>().0), (10, 5));
+    assert_eq!(app.summary().unwrap().counts.firings, 10);
+    assert_error(app.step(), &["job `a` panicked", "too many"]);
+}
+
+#[test]
+fn long_jobs_keep_their_order_if_they_declare_one_or_share_a_metric() {
+    #[derive(SystemSet, Clone, Debug, PartialEq, Eq, Hash)]
+    struct First;
+    let (log, mut app) = (Log::pair().0, sim_on(2));
+    let note = |name: char, span: Duration| {
+        let log = log.clone();
+        move || {
+            std::thread::sleep(span);
+            log.push(name);
+        }
+    };
+    let set = |value: f64, span: Duration| {
+        move |mut metrics: Metrics| {
+            std::thread::sleep(span);
+            metrics.set("last", value);
+        }
+    };
+    app.add_job(note('a', ms(3)).every(ms(1)).named("a").in_set(First))
+        .add_job(note('b', us(200)).every(ms(1)).named("b").after(First))
+        .add_job(set(1.0, ms(3)).every(ms(1)).named("c").in_phase(Act))
+        .add_job(set(2.0, us(200)).every(ms(1)).named("d").in_phase(Act));
+    app.run_for(ms(8)).unwrap();
+    assert_eq!(String::from_iter(log.take()), "ab".repeat(8));
+    assert_eq!(app.summary().unwrap().metric("last"), Some(2.0));
+}

@@ -79,13 +79,22 @@ fn print_row(Workload { name, target, contenders }: &Workload) {
         costs[ROUNDS / 2]
     };
     let beside = contenders.iter().enumerate().skip(1).map(|(index, contender)| {
-        format!("{} {:.0} (**{:.2}×**)", contender.name, median(index), median(index) / median(0))
+        format!(
+            "{} {} (**{:.2}×**)",
+            contender.name,
+            figure(median(index)),
+            median(index) / median(0)
+        )
     });
     println!(
-        "| {name} | {:.0} | {} | {target} |",
-        median(0),
+        "| {name} | {} | {} | {target} |",
+        figure(median(0)),
         beside.collect::<Vec<_>>().join(", ")
     );
+}
+
+fn figure(nanos: f64) -> String {
+    format!("{nanos:.*}", usize::from(nanos < 10.0))
 }
 
 fn print_model(model: &Twins) {

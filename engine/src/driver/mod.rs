@@ -2,6 +2,7 @@
 
 mod ready;
 mod run;
+mod team;
 mod tick;
 mod upkeep;
 

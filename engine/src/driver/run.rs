@@ -86,7 +86,7 @@ impl Engine {
 
     /// Leaves the world as the program should see it between runs.
     pub fn rest(&mut self, world: &mut World) -> SimResult {
-        self.post.despawn_spent(world);
+        self.post.tidy(&mut self.core, world);
         self.core.observe(&Observation::RunEnded).map_err(|error| self.fail(error))
     }
 

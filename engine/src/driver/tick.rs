@@ -8,8 +8,6 @@
 //! 5. Steps 2 to 4, a *round*, repeat while they leave anything due at this instant.
 //! 6. `Record` jobs see the final state.
 
-use std::sync::atomic::Ordering::Relaxed;
-
 use bevy_app::AppExit;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::RunSystemError;
@@ -18,7 +16,7 @@ use super::Engine;
 use crate::error::{ErrorKind, SimError, SimResult, quoted};
 use crate::job::Body;
 use crate::time::Stage;
-use crate::{Observation, Phase, SimTime};
+use crate::{Phase, SimTime};
 
 /// How many of the last rounds are searched for the jobs and mail of an endless loop.
 const ROUNDS_BLAMED: u16 = 64;
@@ -143,19 +141,19 @@ impl Engine {
     fn run_jobs_through(&mut self, last: Phase, world: &mut World) -> SimResult {
         while let Some(rank) = self.core.ready.pop_through(last) {
             self.running = Some(rank);
-            self.fire(rank, world)?;
+            match &self.roster.jobs[rank] {
+                job if job.firings < job.timed_from => self.fire(rank, world)?,
+                _ => self.fire_timed(rank, world)?,
+            }
             self.running = None;
         }
         Ok(())
     }
 
     #[inline(always)]
-    fn fire(&mut self, rank: usize, world: &mut World) -> SimResult {
+    pub(super) fn fire(&mut self, rank: usize, world: &mut World) -> SimResult {
         let job = &mut self.roster.jobs[rank];
-        let previous = std::mem::replace(&mut job.fired_at, self.core.now);
-        if let Some(dt_nanos) = &job.dt_nanos {
-            dt_nanos.store(self.core.now.as_nanos() - previous.as_nanos(), Relaxed);
-        }
+        job.begin_firing(self.core.now);
         let may_run = !job.has_conditions || self.check_conditions(rank, world)?;
         let job = &mut self.roster.jobs[rank];
         match &mut job.body {
@@ -168,15 +166,12 @@ impl Engine {
                 if let Err(error) = system.run_without_applying_deferred((), world) {
                     return self.tolerate_skip(rank, error);
                 }
-                job.firings += 1;
-                if !self.core.watchers.is_empty() {
-                    self.core.observe(&Observation::Fired(job.details.address))?;
-                }
                 if *has_deferred {
                     system.apply_deferred(world);
                 }
             }
         }
+        job.count_firing(&mut self.core)?;
         if job.may_exit {
             let exits = world.get_resource::<Messages<AppExit>>();
             self.core.stop_requested |= exits.is_some_and(|exits| !exits.is_empty());

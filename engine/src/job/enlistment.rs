@@ -26,6 +26,8 @@ pub(crate) struct Enlistment {
     pub outboxes: Vec<Hookup<Box<dyn Collection>>>,
     /// Whether a parameter can change the simulation without Bevy's access showing it.
     pub acts: bool,
+    /// Whether a parameter needs the other jobs to wait, though it conflicts with none.
+    pub runs_alone: bool,
 }
 
 impl Enlistment {
@@ -43,6 +45,7 @@ impl Enlistment {
             inboxes,
             outboxes,
             acts: false,
+            runs_alone: false,
         });
         let value = initialise(world);
         (world.remove_resource().expect("it was just inserted"), value)
@@ -61,6 +64,18 @@ impl FromWorld for Acting {
     fn from_world(world: &mut World) -> Self {
         if let Some(mut job) = Enlistment::current(world) {
             job.acts = true;
+        }
+        Self(Bridge::of(world))
+    }
+}
+
+/// The bridge, for a parameter whose job must not run beside another.
+pub(crate) struct Alone(pub Bridge);
+
+impl FromWorld for Alone {
+    fn from_world(world: &mut World) -> Self {
+        if let Some(mut job) = Enlistment::current(world) {
+            job.runs_alone = true;
         }
         Self(Bridge::of(world))
     }

@@ -13,10 +13,10 @@ mod stream;
 
 pub(crate) use declare::JobSpec;
 pub use declare::{IntoJob, Job, Phase, SystemBody, mount};
-pub(crate) use enlistment::{Acting, Enlistment};
+pub(crate) use enlistment::{Acting, Alone, Enlistment};
 pub(crate) use image::{RosterImage, Ticked};
 pub(crate) use order::Order;
 pub use params::{JobTime, Stop};
-pub(crate) use roster::{Body, Declared, Roster};
+pub(crate) use roster::{Body, Declared, Enlisted, Roster};
 pub use stream::JobRandom;
 pub(crate) use stream::StreamCopy;

@@ -1,7 +1,7 @@
 //! The jobs of a site, kept in canonical order.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
@@ -13,7 +13,7 @@ use foldhash::HashMap;
 use super::conflicts::{Footprint, check_pairs, check_recorders};
 use super::periodic::Periodic;
 use super::{Enlistment, JobSpec, Order, Phase, StreamCopy, SystemBody};
-use crate::driver::{Engine, Ready};
+use crate::driver::{Core, Engine, Ready};
 use crate::error::{ErrorKind, SimError, SimResult};
 use crate::mail::Collection;
 use crate::task::Blueprint;
@@ -49,6 +49,10 @@ pub(crate) struct Roster {
 pub(crate) struct Enlisted {
     pub body: Body,
     pub firings: u64,
+    /// The number of the next firing to be timed. It is never reached if the job cannot team.
+    pub timed_from: u64,
+    /// How many firings in a row have been long.
+    pub long_firings: u8,
     pub fired_at: SimTime,
     pub dt_nanos: Option<Arc<AtomicU64>>,
     pub has_conditions: bool,
@@ -65,6 +69,30 @@ pub(crate) struct Details {
     pub(super) cadence: Option<Cadence>,
     pub access: SystemAccess,
     acts: bool,
+}
+
+impl Enlisted {
+    /// Whether it may run beside other jobs.
+    pub fn can_team(&self) -> bool {
+        self.timed_from != u64::MAX
+    }
+
+    #[inline(always)]
+    pub fn begin_firing(&mut self, now: SimTime) {
+        let previous = std::mem::replace(&mut self.fired_at, now);
+        if let Some(dt_nanos) = &self.dt_nanos {
+            dt_nanos.store(now.as_nanos() - previous.as_nanos(), Relaxed);
+        }
+    }
+
+    #[inline(always)]
+    pub fn count_firing(&mut self, core: &mut Core) -> SimResult {
+        self.firings += 1;
+        if core.watchers.is_empty() {
+            return Ok(());
+        }
+        core.observe(&Observation::Fired(self.details.address))
+    }
 }
 
 impl Details {
@@ -215,13 +243,20 @@ impl Engine {
         let outboxes = outboxes.collect::<SimResult<_>>()?;
         let exit = world.register_component::<Messages<bevy_app::AppExit>>();
         let acts = needs.acts || !matches!(body, Body::System { has_deferred: false, .. });
+        let may_exit = access.to_filtered_access_set().combined_access().has_write(exit);
+        let can_team = self.core.bridge.settings.threads.count > 1
+            && !(acts || may_exit || needs.runs_alone || matches!(access, SystemAccess::Exclusive))
+            && spec.conditions.is_empty()
+            && matches!(&body, Body::System { system, .. } if system.is_send());
         Ok(Enlisted {
             body,
             firings: 0,
+            timed_from: if can_team { 0 } else { u64::MAX },
+            long_firings: 0,
             fired_at: now,
             dt_nanos: needs.dt_nanos,
             has_conditions: !spec.conditions.is_empty(),
-            may_exit: access.to_filtered_access_set().combined_access().has_write(exit),
+            may_exit,
             outboxes,
             details: Box::new(Details {
                 spec,

@@ -16,7 +16,7 @@ use crate::driver::Core;
 use crate::error::{ErrorKind, SimError, SimResult};
 use crate::naming::type_name;
 use crate::state::{decode, encode};
-use crate::time::{Event, Stage};
+use crate::time::Event;
 use crate::{AgentId, Observation, Phase, SiteId};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -41,7 +41,17 @@ pub(super) struct Header {
     /// The types of [`Asker`](super::Asker) that have sent a request of this type.
     pub asker_kinds: Vec<TypeId>,
     component: ComponentId,
-    reuses_entities: bool,
+    /// Whether no job can see its mail in flight.
+    is_unseen: bool,
+}
+
+/// How a batch of drafts leaves.
+#[derive(Clone, Copy)]
+pub(super) struct Dispatch {
+    /// Whether zero-delay mail arrives at once.
+    pub is_express: bool,
+    /// Other mail may be sent between runs, when the program can see it.
+    pub is_from_job: bool,
 }
 
 pub(super) struct Channel<M: Mail> {
@@ -93,18 +103,18 @@ impl<M: Mail> Channel<M> {
             answer_channels: Vec::new(),
             asker_kinds: Vec::new(),
             component,
-            reuses_entities: !core.seen_by_jobs.has_read(component),
+            is_unseen: !core.seen_by_jobs.has_read(component),
         };
-        let in_flight = Carriers::new(world);
+        let in_flight = Carriers::new(index, world);
         Self { header, readers: Vec::new(), scripts: None, arrived: Vec::new(), in_flight }
     }
 
-    /// Sends the drafts on their way. With `is_express`, zero-delay mail arrives at once.
+    /// Sends the drafts on their way.
     #[inline]
     pub fn post(
         &mut self,
         drafts: &mut Vec<Draft<M>>,
-        is_express: bool,
+        Dispatch { is_express, is_from_job }: Dispatch,
         desk: &mut Desk,
         core: &mut Core,
         world: &mut World,
@@ -151,15 +161,13 @@ impl<M: Mail> Channel<M> {
                     continue;
                 }
             }
-            let entity = self.in_flight.load(envelope, body, world);
-            core.agenda.schedule(envelope.due, self.event(entity));
+            if is_from_job && self.header.is_unseen && self.in_flight.has_convoy_for(&envelope) {
+                self.in_flight.join_convoy(envelope, body, &mut core.agenda);
+            } else {
+                self.in_flight.load(envelope, body, &mut core.agenda, world);
+            }
         }
         Ok(())
-    }
-
-    #[inline]
-    pub fn event(&self, entity: Entity) -> Event {
-        Event::new(Stage::Mail, self.header.index, entity.to_bits())
     }
 
     /// Opens the draft's request, and puts it on its link. Returns false if it is lost there.
@@ -251,7 +259,7 @@ pub(super) trait AnyChannel: ChannelState + Any + Send {
     fn relink(&mut self, ranks: &Ranks, core: &Core);
     fn remove_readers(&mut self, job: Address);
     fn forget_script(&mut self, agent: AgentId);
-    fn despawn_spent(&mut self, world: &mut World);
+    fn tidy(&mut self, core: &mut Core, world: &mut World);
 }
 
 impl<M: Mail> AnyChannel for Channel<M> {
@@ -264,10 +272,9 @@ impl<M: Mail> AnyChannel for Channel<M> {
     }
 
     fn land(&mut self, events: &[Event], world: &mut World) {
-        let entities = events.iter().map(|event| Entity::from_bits(event.key));
-        self.in_flight.unload(entities, &mut self.arrived, world);
-        if !self.header.reuses_entities {
-            self.despawn_spent(world);
+        self.in_flight.unload(events, &mut self.arrived, world);
+        if !self.header.is_unseen {
+            self.in_flight.despawn_spent(world);
         }
     }
 
@@ -277,8 +284,7 @@ impl<M: Mail> AnyChannel for Channel<M> {
     }
 
     fn list_recipients(&mut self, events: &[Event], agents: &mut Vec<AgentId>, world: &World) {
-        let entities = events.iter().map(|event| Entity::from_bits(event.key));
-        let mail = self.in_flight.iter_many(entities, world);
+        let mail = self.in_flight.iter_many(events, world);
         agents.extend(mail.filter_map(|mail| mail.envelope.to.agent()));
     }
 
@@ -301,7 +307,7 @@ impl<M: Mail> AnyChannel for Channel<M> {
     }
 
     fn relink(&mut self, ranks: &Ranks, core: &Core) {
-        self.header.reuses_entities = !core.seen_by_jobs.has_read(self.header.component);
+        self.header.is_unseen = !core.seen_by_jobs.has_read(self.header.component);
         for reader in &mut self.readers {
             let (rank, spec) = ranks[&reader.job];
             (reader.rank, reader.is_recorder) = (rank, spec.phase == Phase::Record);
@@ -317,7 +323,7 @@ impl<M: Mail> AnyChannel for Channel<M> {
         self.scripts.iter().for_each(|scripts| drop(scripts.lock().remove(&agent)));
     }
 
-    fn despawn_spent(&mut self, world: &mut World) {
-        self.in_flight.despawn_spent(world);
+    fn tidy(&mut self, core: &mut Core, world: &mut World) {
+        self.in_flight.tidy(&mut core.agenda, world);
     }
 }

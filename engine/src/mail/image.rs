@@ -100,8 +100,7 @@ impl<M: Mail> ChannelState for Channel<M> {
     fn restore(&mut self, image: &[u8], core: &mut Core, world: &mut World) -> SimResult {
         let (in_flight, unread): Waiting<M> = decode(image)?;
         for (envelope, body) in in_flight {
-            let entity = self.in_flight.load(envelope, body, world);
-            core.agenda.schedule(envelope.due, self.event(entity));
+            self.in_flight.load(envelope, body, &mut core.agenda, world);
         }
         for (reader, letters) in self.readers.iter().zip(unread) {
             *reader.unread.lock() = letters.into_iter().map(|it| it.addressed_in(world)).collect();

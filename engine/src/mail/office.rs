@@ -7,7 +7,7 @@ use bevy_ecs::prelude::*;
 use foldhash::HashMap;
 use slab::Slab;
 
-use super::channel::{AnyChannel, Channel, Traffic};
+use super::channel::{AnyChannel, Channel, Dispatch, Traffic};
 use super::delivery::{Handout, Reader};
 use super::envelope::Role;
 use super::network::Network;
@@ -180,8 +180,9 @@ impl PostOffice {
         self.channels.iter_mut().for_each(|channel| channel.forget_script(agent));
     }
 
-    pub fn despawn_spent(&mut self, world: &mut World) {
-        self.channels.iter_mut().for_each(|channel| channel.despawn_spent(world));
+    /// Leaves one entity for each message in flight, and no others.
+    pub fn tidy(&mut self, core: &mut Core, world: &mut World) {
+        self.channels.iter_mut().for_each(|channel| channel.tidy(core, world));
     }
 
     /// Whether anything waits for the next round.
@@ -200,7 +201,7 @@ impl PostOffice {
 
     /// Sends a job's drafts. Zero-delay mail reaches the readers that are declared after
     /// `sender_rank` at once.
-    #[inline]
+    #[inline(always)]
     pub(super) fn post<M: Mail>(
         &mut self,
         index: usize,
@@ -226,7 +227,8 @@ impl PostOffice {
         if self.desk.counts.in_flight as usize + drafts.len() > limit {
             return Err(flood_error(&channel.header.name, limit));
         }
-        channel.post(drafts, is_express, &mut self.desk, core, world)?;
+        let dispatch = Dispatch { is_express, is_from_job: sender_rank.is_some() };
+        channel.post(drafts, dispatch, &mut self.desk, core, world)?;
         if channel.arrived.is_empty() {
             return Ok(());
         }
@@ -235,6 +237,7 @@ impl PostOffice {
     }
 
     /// Opens the channels on which a request can end, unless an earlier one of its kind has.
+    #[inline(never)]
     fn open_for_request(
         &mut self,
         index: usize,
@@ -325,6 +328,7 @@ impl PostOffice {
         Ok(())
     }
 
+    #[inline(never)]
     fn follow_up_requests(&mut self, core: &mut Core, world: &mut World) -> SimResult {
         for ending in std::mem::take(&mut self.desk.endings) {
             ending.asker.answer(ending.envelope, ending.reply, self, core);
@@ -364,7 +368,7 @@ impl PostOffice {
     ) -> SimResult {
         let index = self.find::<M>().expect("mail in flight has a channel");
         let channel = typed::<M>(&mut self.channels, index);
-        core.agenda.cancel(envelope.due, channel.event(entity));
+        core.agenda.cancel(envelope.due, channel.in_flight.event(entity));
         channel.header.close((envelope, body), envelope.to, Fate::Lost, &mut self.desk, core)
     }
 }

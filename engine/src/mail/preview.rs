@@ -9,6 +9,7 @@ use std::hint::black_box;
 use bevy_ecs::prelude::*;
 
 use super::PostOffice;
+use super::carriers::carrier_of;
 use crate::driver::Core;
 use crate::prefetch;
 use crate::time::Stage;
@@ -21,7 +22,7 @@ impl PostOffice {
     pub fn preview(&mut self, core: &mut Core, world: &World) {
         let events = core.agenda.imminent();
         events.retain(|event| event.stage == Stage::Mail);
-        locate(events.iter().map(|event| Entity::from_bits(event.key)), world);
+        locate(events.iter().filter_map(carrier_of), world);
 
         let mut agents = Vec::with_capacity(events.len());
         for mail in events.chunk_by(|a, b| a.slot == b.slot) {

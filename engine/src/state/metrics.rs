@@ -3,8 +3,8 @@ use bevy_ecs::system::SystemParam;
 use serde::{Deserialize, Serialize};
 
 use crate::Histogram;
-use crate::bridge::Bridge;
 use crate::error::{SimError, SimResult};
+use crate::job::Alone;
 
 /// A figure that a run reports. Its kind says how the figures of several sites combine.
 ///
@@ -56,7 +56,8 @@ impl Metric {
 /// [`add_metric`](crate::SimApp::add_metric) instead.
 #[derive(SystemParam)]
 pub struct Metrics<'s> {
-    bridge: Local<'s, Bridge>,
+    /// Jobs can share a metric, and the order of their values matters.
+    bridge: Local<'s, Alone>,
 }
 
 impl Metrics<'_> {
@@ -82,7 +83,7 @@ impl Metrics<'_> {
 
     /// Adds a value to a histogram.
     pub fn sample(&mut self, name: &str, value: f64) {
-        if let Some(Metric::Histogram(values)) = self.bridge.metrics.lock().get_mut(name) {
+        if let Some(Metric::Histogram(values)) = self.bridge.0.metrics.lock().get_mut(name) {
             return values.record(value);
         }
         let mut values = Histogram::default();
@@ -91,8 +92,8 @@ impl Metrics<'_> {
     }
 
     fn record(&mut self, name: &str, metric: Metric) {
-        if let Err(error) = record(&mut self.bridge.metrics.lock(), name, metric) {
-            self.bridge.fail(error);
+        if let Err(error) = record(&mut self.bridge.0.metrics.lock(), name, metric) {
+            self.bridge.0.fail(error);
         }
     }
 }
