@@ -22,6 +22,7 @@ mod manual {
     pages! {
         readme: "README.md",
         coming_from: "docs/coming-from.md",
+        crowds: "docs/crowds.md",
         mail: "docs/mail.md",
         plugins: "docs/plugins.md",
         real_time: "docs/real-time.md",

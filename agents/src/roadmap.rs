@@ -75,25 +75,30 @@ impl Roadmap {
     pub fn scatter(&self, count: usize, apart: f64, random: &mut Random) -> Vec<DVec2> {
         let mut nodes = self.largest_region();
         random.shuffle(&mut nodes);
-        nodes.sort_by_key(|&node| self.costs[node] > PLACE_COST);
+        let cells = || nodes.iter().map(|&node| self.cell_of(node));
+        let is_tight = |&cell: &Cell| self.costs[cell] > PLACE_COST;
+        let cells = cells().filter(|cell| !is_tight(cell)).chain(cells().filter(is_tight));
         let mut taken = self.costs.map(|_, _| false);
         let claim = |node| {
             let place = (!taken[node]).then(|| self.costs.centre(node))?;
             self.costs.cells_near(place, apart).for_each(|near| taken[near] = true);
             Some(place)
         };
-        nodes.into_iter().filter_map(claim).take(count).collect()
+        cells.filter_map(claim).take(count).collect()
     }
 
-    fn largest_region(&self) -> Vec<Cell> {
+    /// The numbers of its nodes, which are a quarter of the size of their cells.
+    fn largest_region(&self) -> Vec<u32> {
+        let number = |Cell { x, y }| (y * self.costs.width() + x) as u32;
         let mut unseen = self.costs.map(|_, &cost| cost != BLOCKED);
         let mut largest = Vec::new();
         for seed in self.costs.cells() {
-            let mut region = Vec::from_iter(std::mem::take(&mut unseen[seed]).then_some(seed));
+            let mut region =
+                Vec::from_iter(std::mem::take(&mut unseen[seed]).then(|| number(seed)));
             let mut explored = 0;
             while let Some(&node) = region.get(explored) {
-                region
-                    .extend(self.costs.beside(node).filter(|&it| std::mem::take(&mut unseen[it])));
+                let beside = self.costs.beside(self.cell_of(node));
+                region.extend(beside.filter(|&it| std::mem::take(&mut unseen[it])).map(number));
                 explored += 1;
             }
             if region.len() > largest.len() {
@@ -101,6 +106,11 @@ impl Roadmap {
             }
         }
         largest
+    }
+
+    fn cell_of(&self, node: u32) -> Cell {
+        let width = self.costs.width() as u32;
+        Cell { x: (node % width) as usize, y: (node / width) as usize }
     }
 }
 

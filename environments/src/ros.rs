@@ -21,14 +21,23 @@ pub fn load_ros_map(path: impl AsRef<Path>) -> Result<Grid<Occupancy>, MapError>
     let image = read_image(&image_path).map_err(|fault| fault.in_file(&image_path))?;
 
     let (width, height) = (image.width() as usize, image.height() as usize);
-    let mut grid = Grid::from_fn(width, height, description.resolution, |_| Occupancy::Unknown);
-    // A row at a time, because a whole image in 16-bit colour is many times the size of its map.
-    for (top_down, y) in (0..).zip((0..height).rev()) {
-        let row = image.crop_imm(0, top_down, image.width(), 1).into_rgba16();
-        for (x, &pixel) in row.pixels().enumerate() {
-            grid[Cell { x, y }] = description.occupancy(pixel);
+    let grid = if let Some(shades) = image.as_luma8() {
+        // Most maps are grey, and a table of their shades is ten times as quick.
+        let grey = |shade| Rgba([shade, shade, shade, u8::MAX].map(|it| u16::from(it) * 257));
+        let table: Vec<_> = (0..=u8::MAX).map(|shade| description.occupancy(grey(shade))).collect();
+        let shade = |Cell { x, y }| usize::from(shades.as_raw()[(height - 1 - y) * width + x]);
+        Grid::from_fn(width, height, description.resolution, |cell| table[shade(cell)])
+    } else {
+        let mut grid = Grid::from_fn(width, height, description.resolution, |_| Occupancy::Unknown);
+        // A row at a time, because a whole image in 16-bit colour is many times the size of its map.
+        for (top_down, y) in (0..).zip((0..height).rev()) {
+            let row = image.crop_imm(0, top_down, image.width(), 1).into_rgba16();
+            for (x, &pixel) in row.pixels().enumerate() {
+                grid[Cell { x, y }] = description.occupancy(pixel);
+            }
         }
-    }
+        grid
+    };
     let [x, y, yaw] = description.origin;
     Ok(grid.with_origin(Pose::new(x, y, yaw)))
 }

@@ -129,3 +129,35 @@ fn a_crowd_that_cannot_be_simulated_is_refused_with_a_remedy() {
     assert_error(Board::new(5000, 5000), &["5000 by 5000"]);
     assert_error(Area::torus(f64::NAN, 1.0), &["NaN by 1.0", "above zero"]);
 }
+
+#[test]
+fn turns_filter_and_detect_changes_as_a_query_does() {
+    #[derive(Component)]
+    struct Count(u64);
+    #[derive(Component)]
+    #[component(storage = "SparseSet")]
+    struct Rare(u64);
+    let mut app = sim();
+    let (log, writer) = Log::pair();
+    let act = move |mut agents: Turns<(&AgentId, &mut Count, Option<&Rare>), Changed<Count>>,
+                    mut random: JobRandom| {
+        for (agent, count, rare) in agents.shuffled(&mut random) {
+            writer.push((agent.serial(), count.0, count.is_added(), rare.map(|rare| rare.0)));
+        }
+    };
+    let agents = [0, 10, 20, 30].map(|count| app.spawn_agent(Count(count)));
+    app.agent_mut(agents[1]).unwrap().insert(Rare(7));
+    app.agent_mut(agents[2]).unwrap().insert(Catcher);
+    app.add_job(act.every(ms(1)));
+    let turns = |app: &mut App| {
+        app.step().unwrap();
+        let mut turns = log.take();
+        turns.sort();
+        turns
+    };
+    let all =
+        [(0, 0, true, None), (1, 10, true, Some(7)), (2, 20, true, None), (3, 30, true, None)];
+    assert_eq!(turns(&mut app), all);
+    app.component_mut::<Count>(agents[2]).unwrap().0 += 1;
+    assert_eq!(turns(&mut app), [(2, 21, false, None)]);
+}

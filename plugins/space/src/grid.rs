@@ -58,7 +58,8 @@ impl<T> Grid<T> {
     ) -> Self {
         let origin = Pose::default();
         let mut values = Vec::with_capacity(width * height);
-        values.extend(cells(width, height).map(value));
+        // Unlike `extend`, this compiles to a loop for each row.
+        cells(width, height).map(value).for_each(|value| values.push(value));
         Self { width, height, resolution, origin, frame: origin.frame(), values }
     }
 

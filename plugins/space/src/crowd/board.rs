@@ -109,9 +109,8 @@ impl Board {
     /// The columns and rows no more than `radius` from `centre`.
     #[inline]
     pub(super) fn block(self, centre: Square, radius: u16) -> (Range<u16>, Range<u16>) {
-        let near = |at: u16, side: u16| {
-            at.saturating_sub(radius)..side.min(at.saturating_add(radius).saturating_add(1))
-        };
+        let end = |at: u16, side: u16| (u32::from(at) + u32::from(radius) + 1).min(side.into());
+        let near = |at: u16, side: u16| at.saturating_sub(radius)..end(at, side) as u16;
         (near(centre.x, self.width), near(centre.y, self.height))
     }
 

@@ -9,6 +9,7 @@
 
 mod area;
 mod board;
+mod line;
 mod multi_grid;
 mod neighbours;
 mod single_grid;

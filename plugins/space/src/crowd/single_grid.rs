@@ -6,7 +6,13 @@ use tickwright_engine::Random;
 use super::{Board, Layer, Square};
 
 /// How many squares of a row are compared at once.
-const LANES: usize = 8;
+const LANES: usize = 16;
+/// A window on this marks any number of lanes from the first.
+static LEADING_ONES: [u8; 2 * LANES] = {
+    let mut lanes = [0; 2 * LANES];
+    lanes.split_at_mut(LANES).0.copy_from_slice(&[1; LANES]);
+    lanes
+};
 
 /// A board whose squares each hold one `T` or nothing: an agent's id, or just what its neighbours
 /// need to know of it. Every change, and finding a random empty square, takes constant time.
@@ -104,21 +110,24 @@ impl<T> SingleGrid<T> {
         let wanted = Some(wanted);
         let own = usize::from(self.occupants[self.board.number(centre)] == wanted);
         let (columns, rows) = self.board.block(centre, radius);
-        let (mut left, right) = (usize::from(columns.start), usize::from(columns.end));
-        let mut count = 0;
+        let (width, right) = (usize::from(self.board.width()), usize::from(columns.end));
+        let (mut left, mut count) = (usize::from(columns.start), 0);
         while left < right {
-            // A fixed number of columns compiles to one vector comparison for each row.
-            let mut in_column = [0_u16; LANES];
-            for row in rows.clone() {
-                let first = usize::from(row) * usize::from(self.board.width()) + left;
-                let run = &self.occupants[first..first + LANES];
-                for lane in 0..LANES {
-                    in_column[lane] += u16::from(run[lane] == wanted);
+            let is_in_block = &LEADING_ONES[LANES.saturating_sub(right - left)..][..LANES];
+            let mut top = usize::from(rows.start);
+            while top < usize::from(rows.end) {
+                // A fixed number of columns compiles to one vector comparison for each row.
+                let mut in_column = [0_u8; LANES];
+                let end = usize::from(rows.end).min(top + usize::from(u8::MAX));
+                for row in top..end {
+                    let run = &self.occupants[row * width + left..][..LANES];
+                    for lane in 0..LANES {
+                        in_column[lane] += u8::from(run[lane] == wanted) & is_in_block[lane];
+                    }
                 }
+                count += in_column.into_iter().map(u32::from).sum::<u32>() as usize;
+                top = end;
             }
-            let width = (right - left) as u16;
-            let in_block = |lane: usize| if (lane as u16) < width { in_column[lane] } else { 0 };
-            count += (0..LANES).map(|lane| u32::from(in_block(lane))).sum::<u32>() as usize;
             left += LANES;
         }
         count - own
@@ -130,6 +139,13 @@ mod tests {
     use std::collections::{BTreeMap, BTreeSet};
 
     use super::*;
+
+    #[test]
+    fn a_count_can_exceed_a_byte() {
+        let mut grid = SingleGrid::new(Board::new(20, 600).unwrap());
+        grid.board().squares().for_each(|square| _ = grid.insert(square, ()));
+        assert_eq!(grid.count_around(Square { x: 3, y: 300 }, 400, ()), 20 * 600 - 1);
+    }
 
     #[test]
     fn the_grid_agrees_with_a_plain_map() {

@@ -1,11 +1,24 @@
 //! Activation: agents act one after another, in a seeded random order.
 
-use bevy_ecs::entity::UniqueEntityIter;
+#![expect(
+    unsafe_code,
+    reason = "a query's safe ways to go out of order are to shuffle its items, or to look up each \
+              entity, and either takes as long as a simple agent's turn"
+)]
+
+use bevy_ecs::archetype::ArchetypeId;
+use bevy_ecs::change_detection::Tick;
+use bevy_ecs::entity::EntityLocation;
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::{IterQueryData, QueryFilter};
-use bevy_ecs::system::SystemParam;
-use fearless_simd::{Level, dispatch};
+use bevy_ecs::storage::TableRow;
+use bevy_ecs::system::{SystemAccess, SystemMeta, SystemParam, SystemParamValidationError};
+use bevy_ecs::world::unsafe_world_cell::UnsafeWorldCell;
 use tickwright_engine::{AgentId, Random};
+
+use super::line::Line;
+
+type Listing<D> = (&'static AgentId, EntityLocation, D);
 
 /// A query whose agents take turns.
 ///
@@ -24,115 +37,92 @@ use tickwright_engine::{AgentId, Random};
 ///     }
 /// }
 /// ```
-#[derive(SystemParam)]
 pub struct Turns<'w, 's, D: IterQueryData + 'static, F: QueryFilter + 'static = ()> {
-    agents: Query<'w, 's, (Entity, &'static AgentId, D), F>,
-    line: Local<'s, Line>,
+    /// It holds the access, and says who is there.
+    agents: Query<'w, 's, Listing<D>, F>,
+    data: &'s D::State,
+    line: &'s mut Line<(ArchetypeId, TableRow)>,
+    world: UnsafeWorldCell<'w>,
+    runs: (Tick, Tick),
 }
 
 impl<'s, D: IterQueryData, F: QueryFilter> Turns<'_, 's, D, F> {
     /// Each agent once, with every order equally likely.
     #[inline]
-    #[expect(
-        unsafe_code,
-        reason = "the safe way is to fetch all the items and shuffle those, which are ten times \
-                  the size of an entity, and took half the time of a simple model"
-    )]
     pub fn shuffled<'a, P: Send + Sync>(
         &'a mut self,
         random: &mut Random<P>,
     ) -> impl ExactSizeIterator<Item = D::Item<'a, 's>> + use<'a, 's, D, F, P> {
-        let line = &mut *self.line;
+        let (line, data, world): (_, _, UnsafeWorldCell<'a>) =
+            (&mut *self.line, self.data, self.world);
         line.stored.clear();
-        let agents = self.agents.iter();
-        agents.for_each(|(entity, agent, _)| line.stored.push((agent.serial(), entity)));
+        self.agents.iter().for_each(|(agent, at, _)| {
+            line.stored.push((agent.serial(), (at.archetype_id, at.table_row)));
+        });
         line.order_by_age();
         random.shuffle(&mut line.order);
 
-        // SAFETY: a query gives each entity once, and these have only been put in another order.
-        let order = unsafe { UniqueEntityIter::from_iter_unchecked(line.order.iter()) };
-        let mut agents = self.agents.iter_many_unique_mut(order);
-        (0..line.order.len()).map(
+        // SAFETY: `data` was made for this world, and the query has the access that it needs.
+        let mut fetch = unsafe { D::init_fetch(world, data, self.runs.0, self.runs.1) };
+        let (mut current, mut entities) = (None, &[][..]);
+        line.order.iter().map(
             #[inline(always)]
-            move |_| agents.next().and_then(Result::ok).expect("the query has just matched it").2,
+            // SAFETY: each row is one that the query matches, and comes once. The query stays
+            // borrowed for as long as the items live, so nothing else reaches them.
+            move |&(archetype, row)| unsafe {
+                if current.replace(archetype) != Some(archetype) {
+                    let archetype = &world.archetypes()[archetype];
+                    let table = &world.storages().tables[archetype.table_id()];
+                    D::set_archetype(&mut fetch, data, archetype, table);
+                    entities = table.entities();
+                }
+                let item = D::fetch(data, &mut fetch, entities[row.index()], row);
+                item.expect("the query has just matched it")
+            },
         )
     }
 }
 
-/// The order of the turns, and what it takes to work it out. It is kept for its memory alone.
-#[derive(Default)]
-struct Line {
-    /// Each agent's serial number and entity, in the order in which Bevy stores them.
-    stored: Vec<(u64, Entity)>,
-    order: Vec<Entity>,
-    /// For each 64 serial numbers, a bit for each that is here, and how many lower ones are.
-    census: Vec<(u64, u32)>,
+/// What [`Turns`] keeps between firings.
+pub struct TurnsState<D: IterQueryData + 'static, F: QueryFilter + 'static> {
+    agents: QueryState<Listing<D>, F>,
+    data: D::State,
+    line: Line<(ArchetypeId, TableRow)>,
 }
 
-impl Line {
-    fn order_by_age(&mut self) {
-        let Self { stored, order, census } = self;
-        order.clear();
-        if !stored.is_sorted_by_key(|&(serial, _)| serial) {
-            let widen =
-                |(least, most), &(serial, _): &(u64, _)| (serial.min(least), serial.max(most));
-            let (least, most) = stored.iter().fold((u64::MAX, 0), widen);
-            let words = ((most - least) / 64) as usize + 1;
-            if words <= 4 * stored.len() {
-                census.clear();
-                census.resize(words, (0, 0));
-                order.resize(stored.len(), Entity::PLACEHOLDER);
-                return dispatch!(Level::new(), _ => place_by_census(stored, least, census, order));
-            }
-            stored.sort_unstable_by_key(|&(serial, _)| serial);
+// SAFETY: it declares the access of its query, and uses no other.
+unsafe impl<D: IterQueryData + 'static, F: QueryFilter + 'static> SystemParam
+    for Turns<'_, '_, D, F>
+{
+    type State = TurnsState<D, F>;
+    type Item<'w, 's> = Turns<'w, 's, D, F>;
+
+    fn init_state(world: &mut World) -> Self::State {
+        TurnsState {
+            agents: Query::init_state(world),
+            data: D::init_state(world),
+            line: Line::new(),
         }
-        order.extend(stored.iter().map(|&(_, entity)| entity));
     }
-}
 
-/// The living are mostly of an age, so their serials fit in a short bitmap. There, the rank of each
-/// is the number of bits below its own, which is several times quicker than sorting. It is inlined
-/// so that it can use the processor's instruction for counting bits.
-#[inline(always)]
-fn place_by_census(
-    stored: &[(u64, Entity)],
-    least: u64,
-    census: &mut [(u64, u32)],
-    order: &mut [Entity],
-) {
-    let place = |serial: u64| (((serial - least) / 64) as usize, 1_u64 << ((serial - least) % 64));
-    for &(serial, _) in stored {
-        let (word, bit) = place(serial);
-        census[word].0 |= bit;
+    fn init_access(
+        state: &Self::State,
+        meta: &mut SystemMeta,
+        access: &mut SystemAccess,
+        world: &mut World,
+    ) {
+        Query::init_access(&state.agents, meta, access, world);
     }
-    let mut total = 0;
-    for (bits, lower) in census.iter_mut() {
-        *lower = total;
-        total += bits.count_ones();
-    }
-    for &(serial, entity) in stored {
-        let (word, bit) = place(serial);
-        let (bits, lower) = census[word];
-        order[(lower + (bits & (bit - 1)).count_ones()) as usize] = entity;
-    }
-}
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn serials_are_ranked_however_far_apart_they_are() {
-        let mut random = Random::from_seed(1);
-        for (count, widest_gap) in [(0, 1), (1, 1), (300, 1), (300, 40), (300, 1 << 30)] {
-            let next = |serial: &u64| Some(serial + 1 + random.below(widest_gap));
-            let sorted: Vec<_> = std::iter::successors(Some(70), next).take(count).collect();
-            let entities: Vec<_> = (0..count as u32).filter_map(Entity::from_raw_u32).collect();
-            let stored = sorted.into_iter().zip(entities.clone()).collect();
-            let mut line = Line { stored, ..Line::default() };
-            random.shuffle(&mut line.stored);
-            line.order_by_age();
-            assert_eq!(line.order, entities);
-        }
+    unsafe fn get_param<'w, 's>(
+        TurnsState { agents, data, line }: &'s mut Self::State,
+        meta: &SystemMeta,
+        world: UnsafeWorldCell<'w>,
+        now: Tick,
+    ) -> Result<Self::Item<'w, 's>, SystemParamValidationError> {
+        // SAFETY: the caller promises the same to this parameter.
+        let agents = unsafe { Query::get_param(agents, meta, world, now) }?;
+        D::update_archetypes(data, world);
+        Ok(Turns { agents, data, line, world, runs: (meta.get_last_run(), now) })
     }
 }
