@@ -1,6 +1,3 @@
-use std::cmp::Reverse;
-use std::collections::BinaryHeap;
-
 use foldhash::HashMap;
 use smallvec::SmallVec;
 
@@ -12,8 +9,9 @@ use crate::time::{Cadence, Grid};
 #[derive(Default)]
 pub(crate) struct Periodic {
     groups: Vec<Group>,
-    /// The due time in the upper half and the group in the lower, to compare without branches.
-    queue: BinaryHeap<Reverse<u128>>,
+    /// Each group's due time and number, as a binary heap with the earliest first. The standard
+    /// heap takes twice as long to put back a changed top, which is a tenth of a firing.
+    queue: Vec<(SimTime, usize)>,
 }
 
 struct Group {
@@ -23,12 +21,18 @@ struct Group {
     words: SmallVec<[(usize, u64); 1]>,
 }
 
-fn entry(due: SimTime, group: usize) -> Reverse<u128> {
-    Reverse(u128::from(due.as_nanos()) << 64 | group as u128)
-}
-
-fn due_of(entry: &Reverse<u128>) -> SimTime {
-    SimTime::from_nanos((entry.0 >> 64) as u64)
+#[inline(always)]
+fn replace_top(heap: &mut [(SimTime, usize)], entry: (SimTime, usize)) {
+    let (mut hole, mut child) = (0, 1);
+    while child < heap.len() {
+        child += usize::from(heap.get(child + 1).is_some_and(|right| right.0 < heap[child].0));
+        if entry.0 <= heap[child].0 {
+            break;
+        }
+        heap[hole] = heap[child];
+        (hole, child) = (child, 2 * child + 1);
+    }
+    heap[hole] = entry;
 }
 
 impl Periodic {
@@ -42,7 +46,7 @@ impl Periodic {
         let mut join = |rank: usize, cadence: Cadence| {
             let group = *known.entry(cadence).or_insert_with(|| {
                 let words = SmallVec::new();
-                periodic.queue.push(entry(cadence.due(grid), periodic.groups.len()));
+                periodic.queue.push((cadence.due(grid), periodic.groups.len()));
                 periodic.groups.push(Group { cadence, fired_at: SimTime::NEVER, words });
                 periodic.groups.len() - 1
             });
@@ -55,28 +59,33 @@ impl Periodic {
         };
         let groups = cadences.enumerate().map(|(rank, cadence)| Some(join(rank, cadence?)));
         let groups = groups.collect();
+        periodic.queue.sort_unstable();
         (periodic, groups)
     }
 
     #[inline]
     pub fn next_due(&self) -> SimTime {
-        self.queue.peek().map_or(SimTime::NEVER, due_of)
+        self.queue.first().map_or(SimTime::NEVER, |&(due, _)| due)
     }
 
     /// The time by which every periodic job will have fired again.
     pub fn all_fired_by(&self) -> SimTime {
-        self.queue.iter().map(due_of).filter(|&due| due < SimTime::NEVER).max().unwrap_or_default()
+        self.queue
+            .iter()
+            .map(|&(due, _)| due)
+            .filter(|&due| due < SimTime::NEVER)
+            .max()
+            .unwrap_or_default()
     }
 
     #[inline]
     pub fn fire(&mut self, now: SimTime, grid: Grid, ready: &mut Ready) {
-        while let Some(mut first) = self.queue.peek_mut().filter(|first| due_of(first) == now) {
-            let index = first.0 as usize;
+        while let Some(&(_, index)) = self.queue.first().filter(|&&(due, _)| due == now) {
             let group = &mut self.groups[index];
             group.words.iter().for_each(|&(word, bits)| ready.insert_word(word, bits));
             group.fired_at = now;
             group.cadence.advance();
-            *first = entry(group.cadence.due(grid), index);
+            replace_top(&mut self.queue, (group.cadence.due(grid), index));
         }
     }
 
