@@ -70,7 +70,7 @@ fn light_loop(threads: usize) -> Timing {
     };
     time_app(
         threads,
-        secs(1),
+        secs(5),
         |summary| summary.counts.firings * 100_000,
         |app| {
             app.add_job(count.every(ms(1)));

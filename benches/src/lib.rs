@@ -77,9 +77,12 @@ pub fn model_of(line: &str) -> Model {
 
 /// Times a built-in scenario, counting the units in one of its metrics.
 pub fn time_scenario(line: &str, span: Duration, threads: usize, metric: &str) -> Timing {
-    let simulation = model_of(line).build(SimPlugin::default().threads(threads));
+    let plugin = SimPlugin::default().threads(threads);
+    let mut simulation = model_of(line).build(plugin).expect("a valid scenario");
+    // The startup systems are set-up, as the peers' `init` is.
+    simulation.prepare().expect("it starts");
     Timing::of(
-        simulation.expect("a valid scenario"),
+        simulation,
         |simulation| _ = simulation.run_for(span).expect("it runs"),
         |mut it| {
             it.summary().ok().and_then(|it| it.metric(metric)).expect("it has the metric") as u64

@@ -1,6 +1,5 @@
 //! Runs Tickwright and its peers in turn, checks that they did the same work, and prints the
-//! ratios as Markdown. An argument keeps only the rows whose name contains it, or one table:
-//! `engine`, `features`, `robots`, `studies`, `nodes`, `models`, `memory`, `scaling` or `pacing`.
+//! ratios as Markdown. An argument keeps only the rows whose name contains it, or one of `TABLES`.
 
 use std::process::{Command, Stdio};
 
@@ -10,6 +9,8 @@ use tickwright_benches::models::{MODELS, Twins};
 use tickwright_benches::scaling::{CASES, Case};
 use tickwright_benches::{Timing, Workload, engine, features, nodes, pacing, robots, studies};
 
+const TABLES: [&str; 9] =
+    ["engine", "features", "robots", "studies", "nodes", "models", "memory", "scaling", "pacing"];
 /// The contenders take turns, so that a slow spell of the machine falls on all of them.
 const ROUNDS: usize = 5;
 /// `phold` draws its delays, so its count differs a little from one engine to the next.
@@ -28,7 +29,8 @@ fn main() {
 }
 
 fn print_tables(part: &str) {
-    let is_wanted = |table: &str, row: &str| table.contains(part) || row.contains(part);
+    let is_table = TABLES.contains(&part);
+    let is_wanted = |table, row: &str| if is_table { table == part } else { row.contains(part) };
     let tables = [
         ("engine", engine::workloads()),
         ("features", features::workloads()),
