@@ -9,6 +9,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::TestRunner;
 use tickwright::scenarios::multirate;
+use tickwright::space::Fan;
 use tickwright::{Batch, SimPlugin, ms};
 
 use self::targets::*;
@@ -109,4 +110,11 @@ fn damaged_batches() {
     };
     assert!(Peer(1, second).run() && first.join().unwrap());
     fuzz(batches, &postcard::to_stdvec(&sent).unwrap());
+}
+
+#[test]
+fn a_stored_fan_cannot_ask_for_all_the_memory() {
+    let fan = |beams: u64| postcard::from_bytes::<Fan>(&postcard::to_stdvec(&(beams, 1.0)).unwrap());
+    assert_eq!(fan(5), Ok(Fan::new(5, 1.0)));
+    assert!(fan(1 << 40).is_err());
 }

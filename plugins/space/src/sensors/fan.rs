@@ -6,10 +6,13 @@ use std::sync::Arc;
 use glam::DVec2;
 use serde::{Deserialize, Serialize};
 
+/// A stored fan with more than this is damaged, and must not ask for all the memory.
+const MAX_STORED_BEAMS: usize = 1 << 24;
+
 /// Beams spread evenly over a field of view, anticlockwise from its right edge. Clones share their
 /// table of directions.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(from = "(usize, f64)", into = "(usize, f64)")]
+#[serde(try_from = "Stored", into = "Stored")]
 pub struct Fan {
     field_of_view: f64,
     directions: Arc<[DVec2]>,
@@ -38,14 +41,20 @@ impl Fan {
     }
 }
 
-impl From<(usize, f64)> for Fan {
-    fn from((beams, field_of_view): (usize, f64)) -> Self {
-        Self::new(beams, field_of_view)
+/// The number of beams, and the field of view.
+#[derive(Serialize, Deserialize)]
+struct Stored(usize, f64);
+
+impl TryFrom<Stored> for Fan {
+    type Error = &'static str;
+
+    fn try_from(Stored(beams, field_of_view): Stored) -> Result<Self, Self::Error> {
+        (beams <= MAX_STORED_BEAMS).then(|| Self::new(beams, field_of_view)).ok_or("too many beams")
     }
 }
 
-impl From<Fan> for (usize, f64) {
+impl From<Fan> for Stored {
     fn from(fan: Fan) -> Self {
-        (fan.directions.len(), fan.field_of_view)
+        Self(fan.directions.len(), fan.field_of_view)
     }
 }
