@@ -25,6 +25,7 @@ mod manual {
         crowds: "docs/crowds.md",
         mail: "docs/mail.md",
         plugins: "docs/plugins.md",
+        nodes: "docs/nodes.md",
         real_time: "docs/real-time.md",
         tasks: "docs/tasks.md",
         time: "docs/time.md",

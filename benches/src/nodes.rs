@@ -12,7 +12,7 @@ use tickwright::prelude::*;
 use crate::{Contender, Timing, Workload, model_of};
 
 /// About 400 events a window, of 25 µs each.
-const HEAVY: &str = "phold sites=2 work=16000";
+const HEAVY: &str = "phold sites=2 work=13000";
 
 #[derive(Clone, Copy)]
 enum Log {
@@ -74,29 +74,35 @@ fn windows(model: &Model, count: u64, nodes: u16, log: Log) -> Timing {
 
 /// Each row's unit is a window.
 pub fn workloads() -> Vec<Workload> {
-    let mut rows = Vec::new();
-    let mut row = |name, target, line: &'static str, count, nodes, log| {
-        let contenders = vec![
-            Contender::new("nodes", move || windows(&model_of(line), count, nodes, log)),
-            Contender::new("one node", move || windows(&model_of(line), count, 1, Log::None(1))),
-        ];
-        rows.push(Workload { name, target, contenders });
+    let on = |name, line: &'static str, count, nodes, log| {
+        Contender::new(name, move || windows(&model_of(line), count, nodes, log))
     };
-    let (empty, busy) = ("beachball sites=2 pairs=1", "beachball sites=2 pairs=1000");
-    row("window of 10 ms, 1 node on 2 threads", "", HEAVY, 200, 1, Log::None(2));
-    row("window of 10 ms, 2 nodes, memory", "1.7×", HEAVY, 200, 2, Log::Memory);
-    row("window of 10 ms, 2 nodes, SQLite", "1.5×", HEAVY, 200, 2, Log::Sqlite);
-    row("window of 10 ms, 2 nodes, NATS", "1.5×", HEAVY, 200, 2, Log::Nats);
-    row("window of 1 message, 2 nodes, memory", "", empty, 50_000, 2, Log::Memory);
-    row("window of 1 message, 2 nodes, SQLite", "", empty, 3000, 2, Log::Sqlite);
-    row("window of 1 message, 2 nodes, NATS", "", empty, 3000, 2, Log::Nats);
-    row("window of 1000 messages, 2 nodes, memory", "", busy, 1000, 2, Log::Memory);
-    row("window of 1000 messages, 2 nodes, SQLite", "", busy, 1000, 2, Log::Sqlite);
-    row("window of 1000 messages, 2 nodes, NATS", "", busy, 1000, 2, Log::Nats);
+    let gain = |name, target, nodes, log| {
+        let plain = on("one node on one thread", HEAVY, 100, 1, Log::None(1));
+        Workload { name, target, contenders: vec![on("shared", HEAVY, 100, nodes, log), plain] }
+    };
+    let cost = |name, line, count, nodes, log| Workload {
+        name,
+        target: "",
+        contenders: vec![on("nodes", line, count, nodes, log)],
+    };
+    let (quiet, busy) = ("beachball sites=2 pairs=1", "beachball sites=2 pairs=1000");
     let crowd = "beachball sites=10 pairs=5";
-    row("window of 5 messages, 10 nodes, memory", "", crowd, 5000, 10, Log::Memory);
-    row("window of 5 messages, 10 nodes, SQLite", "", crowd, 1000, 10, Log::Sqlite);
-    row("window of 5 messages, 10 nodes, NATS", "", crowd, 1000, 10, Log::Nats);
+    let mut rows = vec![
+        gain("window of 10 ms, 1 node on 2 threads", "", 1, Log::None(2)),
+        gain("window of 10 ms, 2 nodes, memory", "1.7×", 2, Log::Memory),
+        gain("window of 10 ms, 2 nodes, SQLite", "1.5×", 2, Log::Sqlite),
+        gain("window of 10 ms, 2 nodes, NATS", "1.5×", 2, Log::Nats),
+        cost("window of 1 message, 2 nodes, memory", quiet, 50_000, 2, Log::Memory),
+        cost("window of 1 message, 2 nodes, SQLite", quiet, 3000, 2, Log::Sqlite),
+        cost("window of 1 message, 2 nodes, NATS", quiet, 3000, 2, Log::Nats),
+        cost("window of 1000 messages, 2 nodes, memory", busy, 500, 2, Log::Memory),
+        cost("window of 1000 messages, 2 nodes, SQLite", busy, 500, 2, Log::Sqlite),
+        cost("window of 1000 messages, 2 nodes, NATS", busy, 500, 2, Log::Nats),
+        cost("window of 5 messages, 10 nodes, memory", crowd, 5000, 10, Log::Memory),
+        cost("window of 5 messages, 10 nodes, SQLite", crowd, 500, 10, Log::Sqlite),
+        cost("window of 5 messages, 10 nodes, NATS", crowd, 500, 10, Log::Nats),
+    ];
     if Command::new("nats-server").arg("-v").output().is_err() {
         eprintln!("the rows for NATS are left out, since nats-server is not on the path");
         rows.retain(|row| !row.name.ends_with("NATS"));

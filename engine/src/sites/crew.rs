@@ -4,8 +4,10 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use super::windows::Site;
-use crate::threads::{Threads, WAKE_COST};
+use crate::threads::Threads;
 
+/// Sharing wakes a worker, and moves the mail between the cores' caches, so it must save this much.
+const WORTH_SHARING: Duration = Duration::from_micros(100);
 /// Windows that are far too short to share are timed this rarely.
 const TIMING_INTERVAL: u32 = 17;
 
@@ -23,7 +25,8 @@ impl Crew {
 
     pub fn run(&mut self, sites: &mut [Site], run: impl Fn(&mut Site) + Sync) {
         let threads = self.threads.count.min(sites.len());
-        let is_timed = self.saving > WAKE_COST / 4 || self.windows.is_multiple_of(TIMING_INTERVAL);
+        let is_timed =
+            self.saving > WORTH_SHARING / 8 || self.windows.is_multiple_of(TIMING_INTERVAL);
         self.windows = self.windows.wrapping_add(1);
         if threads == 1 || !is_timed || sites.iter().any(is_bound_to_thread) {
             return sites.iter_mut().for_each(run);
@@ -35,7 +38,7 @@ impl Crew {
             run(site);
             *spent = began.elapsed();
         };
-        if self.saving > WAKE_COST {
+        if self.saving > WORTH_SHARING {
             self.threads.share(&mut timed, run);
         } else {
             timed.iter_mut().for_each(run);

@@ -1,6 +1,8 @@
 //! A simulation whose other sites run on other nodes.
 
-use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use super::Simulation;
 use super::share::Share;
@@ -23,20 +25,37 @@ pub trait Peers {
 }
 
 /// What a node tells the others after a window: its outgoing mail, its next due time, and whether
-/// the run must end.
+/// the run must end. It is made for postcard's encoding.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Batch {
     /// Where the run stands, and where it is to end. Every node's must be the same.
     stretch: [SimTime; 2],
     pub(super) next_due: SimTime,
-    /// For each node, its mail, which the others need not decode.
-    mail: Vec<Vec<u8>>,
+    /// By the node that it is for.
+    mail: BTreeMap<usize, Parcel>,
     pub(super) is_stop_requested: bool,
     pub(super) is_interrupted: bool,
     failure: Option<SimError>,
     /// Each site's, in the exchange that makes a summary.
     summaries: Vec<Summary>,
     pub(super) journal: Vec<JournalEntry>,
+}
+
+/// The encoded mail for one node, which the others need not decode.
+#[derive(Clone, PartialEq)]
+struct Parcel(Vec<u8>);
+
+// Serde would take the bytes one by one, which adds half to the cost of a message.
+impl Serialize for Parcel {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.serialize_bytes(&self.0)
+    }
+}
+
+impl<'de> Deserialize<'de> for Parcel {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        <&[u8]>::deserialize(deserializer).map(|bytes| Self(bytes.to_vec()))
+    }
 }
 
 impl Batch {
@@ -63,22 +82,30 @@ impl Batch {
     pub(super) fn pack(&mut self, exports: Vec<Export>, share: Share) -> SimResult {
         let mut by_node = vec![Vec::new(); share.nodes];
         exports.into_iter().for_each(|export| by_node[share.node_of(export.site)].push(export));
-        self.mail = by_node.iter().map(encode).collect::<SimResult<_>>()?;
+        for (node, mail) in by_node.iter().enumerate().filter(|(_, mail)| !mail.is_empty()) {
+            self.mail.insert(node, Parcel(encode(mail)?));
+        }
         Ok(())
     }
 
-    /// The mail for this node, with the place of each recipient's site.
-    pub(super) fn unpack(&self, share: Share, now: SimTime) -> SimResult<Vec<(usize, Export)>> {
-        let place = |export: Export| {
-            Some((share.index_of(export.site).filter(|_| export.due() >= now)?, export))
-        };
-        let exports = self.mail_for(share.node).into_iter().flatten();
-        let placed = exports.map(place).collect::<Option<_>>();
-        placed.filter(|_| self.mail.len() == share.nodes).ok_or_else(misfit)
+    /// The mail for this node, each with the place of its site.
+    pub(super) fn unpack(
+        &self,
+        share: Share,
+        now: SimTime,
+    ) -> SimResult<impl Iterator<Item = (usize, Export)>> {
+        let fits = |export: &Export| share.index_of(export.site).is_some() && export.due() >= now;
+        let exports = self.mail_for(share.node).filter(|exports| exports.iter().all(fits));
+        let first = share.sites().start;
+        Ok(exports
+            .ok_or_else(misfit)?
+            .into_iter()
+            .map(move |it| (usize::from(it.site.0) - first, it)))
     }
 
+    /// `None` if it cannot be decoded.
     fn mail_for(&self, node: usize) -> Option<Vec<Export>> {
-        decode(self.mail.get(node)?).ok()
+        self.mail.get(&node).map_or(Some(Vec::new()), |parcel| decode(&parcel.0).ok())
     }
 
     /// Exchanges it for every node's, and fails if any node has.
@@ -120,7 +147,11 @@ impl Batch {
         };
         let digests = |batch: &Self| batch.summaries.iter().map(|it| it.digest).collect::<Vec<_>>();
         let has_same_mail = self.mail == earlier.mail
-            || (0..self.mail.len()).all(|node| sorted(self, node) == sorted(earlier, node));
+            || self
+                .mail
+                .keys()
+                .chain(earlier.mail.keys())
+                .all(|&node| sorted(self, node) == sorted(earlier, node));
         has_same_mail && digests(self) == digests(earlier)
     }
 }

@@ -1,7 +1,7 @@
 //! `sweep`: a run for each combination of some values and seeds, on every core or on workers.
 
 mod plan;
-#[cfg(feature = "nats")]
+#[cfg_attr(not(feature = "nats"), path = "no_remote.rs")]
 pub(super) mod remote;
 mod report;
 mod statistics;
@@ -17,9 +17,7 @@ use tickwright_engine::{ErrorKind, SimError, SimPlugin};
 use tickwright_record::{Row, Sheet, check_writable};
 
 use self::plan::Plan;
-#[cfg(feature = "nats")]
-use super::options::Patience;
-use super::options::{Choice, Threads};
+use super::options::{Choice, Patience, Threads};
 use super::outputs::{check_distinct, with_metrics};
 use super::{progress, tell};
 use crate::scenario::{BadInput, Failure, Model, Scenario};
@@ -46,10 +44,8 @@ pub(super) struct SweepOptions {
     #[command(flatten)]
     threads: Threads,
     /// Have `worker`s do the runs, through this server: nats://HOST:PORT or tls://HOST:PORT
-    #[cfg(feature = "nats")]
     #[arg(long, value_name = "PLACE", conflicts_with = "threads")]
     via: Option<String>,
-    #[cfg(feature = "nats")]
     #[command(flatten)]
     patience: Patience,
 }
@@ -62,9 +58,7 @@ pub(super) fn sweep(
     let plan = Plan::new(options.choice.read(scenarios)?, &options.vary, options.seeds)?;
     check_distinct(options.report.iter().chain([&options.out]))?;
     options.report.iter().try_for_each(|path| check_writable(path)).map_err(BadInput::from)?;
-    #[cfg(feature = "nats")]
     let open_queue = |via: &String| remote::open_queue(&options.patience.via(via)?, scenarios);
-    #[cfg(feature = "nats")]
     let queue = options.via.as_ref().map(open_queue).transpose()?;
     let mut rows = plan.claim(&options.out)?;
     let missing: Vec<_> = (0..rows.len()).filter(|&index| rows[index].is_none()).collect();
@@ -85,13 +79,10 @@ pub(super) fn sweep(
         bar.set_message(format!("{} of {} runs", bar.position(), missing.len()));
         sheet.append(rows[index].insert(row))
     };
-    #[cfg(feature = "nats")]
     match queue {
         Some(queue) => remote::run_all(&plan, &missing, (queue, &options.out), finish)?,
         None => run_all(&plan, &missing, options.threads.count(), finish)?,
     }
-    #[cfg(not(feature = "nats"))]
-    run_all(&plan, &missing, options.threads.count(), finish)?;
     bar.finish_and_clear();
 
     // In a fixed order, so that the file does not depend on which run ended first.

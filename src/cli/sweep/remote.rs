@@ -69,7 +69,7 @@ pub(super) fn run_all(
     let mut take = |missing: &mut HashMap<_, _>, (key, row): (u128, Vec<u8>)| {
         missing.remove(&key).map_or(Ok(()), |index| finish(index, decode(&row)?))
     };
-    // Once, and again after each reconnection, since the server may have lost runs.
+    // Once, and again whenever the server may have lost runs.
     while !missing.is_empty() {
         while let Some(result) = sweep.next_result()? {
             take(&mut missing, result)?;

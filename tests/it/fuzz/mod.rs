@@ -114,7 +114,8 @@ fn damaged_batches() {
 
 #[test]
 fn a_stored_fan_cannot_ask_for_all_the_memory() {
-    let fan = |beams: u64| postcard::from_bytes::<Fan>(&postcard::to_stdvec(&(beams, 1.0)).unwrap());
+    let fan =
+        |beams: u64| postcard::from_bytes::<Fan>(&postcard::to_stdvec(&(beams, 1.0)).unwrap());
     assert_eq!(fan(5), Ok(Fan::new(5, 1.0)));
     assert!(fan(1 << 40).is_err());
 }

@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
+use futures_util::TryStreamExt;
 use tickwright::cluster::{Queue, Via};
 use tickwright::prelude::*;
 
@@ -94,4 +95,27 @@ fn a_dead_workers_run_is_redone_and_a_long_one_is_not() {
     sweep.add(b"left over", b"map").and_then(|()| sweep.finish()).unwrap();
     let mut worker = queue(&via);
     while !worker.serve(|_| unreachable!("its sweep is gone")).unwrap() {}
+}
+
+#[test]
+fn runs_that_the_server_has_lost_are_queued_again() {
+    let Some(server) = Server::start("") else { return };
+    let (folder, via) = (tempfile::tempdir().unwrap(), server.url());
+    let out = folder.path().join("out.csv");
+    let mut sweep =
+        Process::start(&format!("sweep phold --for 1ms --out {} --via {via}", out.display()));
+
+    let runtime = tokio::runtime::Runtime::new().unwrap();
+    let jetstream = runtime
+        .block_on(async { async_nats::jetstream::new(async_nats::connect(&via).await.unwrap()) });
+    let purge = async || {
+        let names: Vec<_> = jetstream.stream_names().try_collect().await.ok()?;
+        let queue =
+            jetstream.get_stream(names.iter().find(|it| it.contains("queue"))?).await.ok()?;
+        (queue.cached_info().state.messages > 0).then_some(queue)?.purge().await.ok()
+    };
+    eventually(|| runtime.block_on(purge()).is_some());
+    let _worker = Process::start(&format!("worker --via {via} --threads 1"));
+    sweep.ends(0, &[]);
+    assert_eq!(rows_in(&out), 1);
 }

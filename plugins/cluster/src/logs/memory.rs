@@ -9,13 +9,17 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use super::{CHARTER, Log, SPIN};
 use crate::SimResult;
 
+/// Stands for a node where grants are waited for.
+const CONDUCTOR: u16 = u16::MAX;
+
 #[derive(Default)]
 pub(crate) struct Memory(Mutex<HashMap<String, Arc<Shared>>>);
 
 #[derive(Default)]
 struct Shared {
     contents: Mutex<Contents>,
-    has_grown: Condvar,
+    /// Each is for the batches of some nodes, so that one batch does not wake every reader.
+    bells: [Condvar; 32],
 }
 
 #[derive(Default)]
@@ -41,12 +45,21 @@ impl Memory {
 }
 
 impl Shared {
-    fn add(&self, change: impl FnOnce(&mut Contents)) {
-        change(&mut self.contents.lock());
-        self.has_grown.notify_all();
+    fn bell(&self, node: u16) -> &Condvar {
+        &self.bells[usize::from(node) % self.bells.len()]
     }
 
-    fn wait_for<T>(&self, wait: Duration, look: impl Fn(&Contents) -> Option<T>) -> Option<T> {
+    fn add(&self, node: u16, change: impl FnOnce(&mut Contents)) {
+        change(&mut self.contents.lock());
+        self.bell(node).notify_all();
+    }
+
+    fn wait_for<T>(
+        &self,
+        node: u16,
+        wait: Duration,
+        look: impl Fn(&Contents) -> Option<T>,
+    ) -> Option<T> {
         let (began, mut contents) = (Instant::now(), self.contents.lock());
         loop {
             let (found, waited) = (look(&contents), began.elapsed());
@@ -56,7 +69,7 @@ impl Shared {
             if waited < SPIN {
                 MutexGuard::unlocked(&mut contents, std::thread::yield_now);
             } else {
-                self.has_grown.wait_for(&mut contents, wait - waited);
+                self.bell(node).wait_for(&mut contents, wait - waited);
             }
         }
     }
@@ -70,17 +83,18 @@ impl Log for MemoryLog {
 
     fn append(&mut self, node: u16, window: u64, batch: &[u8]) -> SimResult {
         let batch = batch.into();
-        self.shared.add(|contents| _ = contents.batches.entry((window, node)).or_insert(batch));
+        self.shared
+            .add(node, |contents| _ = contents.batches.entry((window, node)).or_insert(batch));
         Ok(())
     }
 
     fn read(&mut self, node: u16, window: u64, wait: Duration) -> SimResult<Option<Vec<u8>>> {
-        let batch = self.shared.wait_for(wait, |it| it.batches.get(&(window, node)).cloned());
+        let batch = self.shared.wait_for(node, wait, |it| it.batches.get(&(window, node)).cloned());
         Ok(batch.map(|batch| batch.to_vec()))
     }
 
     fn grant(&mut self, grant: &[u8]) -> SimResult {
-        self.shared.add(|contents| {
+        self.shared.add(CONDUCTOR, |contents| {
             contents.grants.insert(contents.grants_given, grant.to_vec());
             contents.grants_given += 1;
         });
@@ -88,7 +102,7 @@ impl Log for MemoryLog {
     }
 
     fn next_grant(&mut self, wait: Duration) -> SimResult<Option<Vec<u8>>> {
-        let found = self.shared.wait_for(wait, |contents| {
+        let found = self.shared.wait_for(CONDUCTOR, wait, |contents| {
             contents.grants.range(self.next_grant..).next().map(|(&id, grant)| (id, grant.clone()))
         });
         Ok(found.map(|(id, grant)| {

@@ -20,7 +20,7 @@ use super::connection::{Connection, message};
 use super::feed::Feed;
 use super::space::{RESULT, Space};
 use crate::charter::Charter;
-use crate::frame::{FORMAT_VERSION, Frame, damaged};
+use crate::frame::{FORMAT_VERSION, Frame};
 use crate::logs::CHARTER;
 use crate::pulse::BEAT;
 use crate::via::check_name;
@@ -43,7 +43,7 @@ pub struct Queue {
 pub struct Assignment<'a> {
     /// What was given to [`Sweep::add`].
     pub job: &'a [u8],
-    /// What was given with it.
+    /// What was given with it, or nothing if the server has lost that.
     pub attachment: &'a [u8],
     /// How many workers have taken it before, and fallen silent.
     pub failed_attempts: u64,
@@ -94,6 +94,7 @@ impl Queue {
             attachments: HashSet::new(),
             generation: to.generation(),
             silence: Duration::ZERO,
+            suffix: String::new(),
             queue: self,
         })
     }
@@ -116,9 +117,11 @@ impl Queue {
             && space.get(&self.connection, CHARTER)?.is_some()
         {
             if self.attachment.0 != attachment {
-                let bytes =
-                    self.holding(&taken, || fetch(&self.connection.via, &space, &attachment));
-                self.attachment = (attachment, bytes?);
+                // On a connection of its own, since this one is busy with holding the run.
+                let fetch = || space.get(&Connection::open(&self.connection.via)?, &attachment);
+                let bytes = self.holding(&taken, fetch)?;
+                let whole = bytes.filter(|bytes| attachment_name(bytes) == attachment);
+                self.attachment = whole.map(|bytes| (attachment, bytes)).unwrap_or_default();
             }
             let failed_attempts = taken.info().map_or(0, |info| info.delivered.max(1) as u64 - 1);
             let assignment =
@@ -156,6 +159,12 @@ impl Queue {
         })
     }
 
+    /// Whether no run waits, and no worker has one.
+    fn is_empty(&self) -> SimResult<bool> {
+        let info = self.connection.persist(async || Ok(self.consumer.get_info().await?))?;
+        Ok(info.num_pending == 0 && info.num_ack_pending == 0)
+    }
+
     fn beat_subject(&self) -> String {
         format!("{}.beat", self.name)
     }
@@ -176,13 +185,6 @@ fn attachment_name(bytes: &[u8]) -> String {
     format!("attachment-{:032x}", xxh3_128(bytes))
 }
 
-/// On a connection of its own, since the worker's is busy with holding the run.
-fn fetch(via: &Via, space: &Space, name: &str) -> SimResult<Vec<u8>> {
-    let bytes = space.get(&Connection::open(via)?, name)?;
-    let whole = bytes.filter(|bytes| attachment_name(bytes) == name);
-    whole.ok_or_else(|| damaged(format_args!("a file of `{}`", space.name)))
-}
-
 /// One sweep's end of a [`Queue`].
 pub struct Sweep {
     space: Space,
@@ -191,6 +193,8 @@ pub struct Sweep {
     attachments: HashSet<String>,
     generation: u64,
     silence: Duration,
+    /// Of each run's subject. After a crash, a server can hold a run that it will never hand out.
+    suffix: String,
     queue: Queue,
 }
 
@@ -207,7 +211,7 @@ impl Sweep {
             self.space.put(to, &name, attachment)?;
         }
         let order = self.order(job, name);
-        let subject = format!("{}.run.{:032x}", self.queue.name, xxh3_128(&order));
+        let subject = format!("{}.run.{:032x}{}", self.queue.name, xxh3_128(&order), self.suffix);
         to.publish(&subject, &message(&order).expected_last_subject_sequence(0))
     }
 
@@ -220,10 +224,17 @@ impl Sweep {
         self.result_within(Duration::ZERO)
     }
 
-    /// Waits for the next result. Returns `None` after a reconnection, when the runs that are still
-    /// missing should be added again. Fails if no worker has been heard of for the timeout.
+    /// Waits for the next result. Returns `None` if the server may have lost runs: take the
+    /// results that have come in, and add the rest again. Fails if no worker has been heard of for
+    /// the timeout.
     pub fn await_result(&mut self) -> Result<Option<(u128, Vec<u8>)>, SimError> {
+        let mut waited = Duration::ZERO;
         loop {
+            if waited >= Via::LONG_WAIT && self.queue.is_empty()? {
+                self.suffix = self.queue.connection.client.new_inbox().replace('.', "");
+                return Ok(None);
+            }
+            waited += BEAT;
             let generation = self.queue.connection.generation();
             if std::mem::replace(&mut self.generation, generation) != generation {
                 self.attachments.clear();
