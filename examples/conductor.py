@@ -15,15 +15,15 @@ import time
 address, run, *times = sys.argv[1:]
 host, port = address.rsplit(":", 1)
 wire = socket.create_connection((host, int(port))).makefile("rwb")
-unread = collections.defaultdict(list)
+unread: dict[str, list[bytes]] = collections.defaultdict(list)
 
 
-def send(*lines):
+def send(*lines: str) -> None:
     wire.write("".join(line + "\r\n" for line in lines).encode())
     wire.flush()
 
 
-def receive(subject):
+def receive(subject: str) -> bytes:
     """The body of the next message on this subject."""
     while not unread[subject]:
         words = wire.readline().decode().split() or sys.exit("the server has gone")
