@@ -51,6 +51,7 @@ pub use pace::{
 };
 pub use parallel::{Collector, Parallel};
 pub use plugin::SimPlugin;
+#[doc(hidden)]
 pub use prefetch::prefetch;
 pub use random::Random;
 pub use script::{Agent, Ask, Script};

@@ -208,7 +208,7 @@ impl<'a> Sitting<'a> {
             About { title: scenario.clone(), seed: Some(seed), parameters, ..About::default() };
         let views =
             Views::start(&outputs.options.views, about, span, !is_replay, run.simulation())?;
-        let every = outputs.open(run.checkpoint_interval(span), run.simulation())?;
+        let every = outputs.open(run.milestone_interval(span), run.simulation())?;
         let (control, start, setup) =
             (run.simulation().control(), run.simulation().now(), began.elapsed());
         let (stopped, wall) = attended(control, span, || advance(&mut run, &mut outputs, every));

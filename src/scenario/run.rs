@@ -4,7 +4,7 @@ use std::time::Duration;
 use tickwright_engine::{
     ErrorKind, JournalEntry, SimError, SimPlugin, SimTime, Simulation, Stopped, Summary, ms, secs,
 };
-use tickwright_record::{Checkpoint, JournalWriter, Recording};
+use tickwright_record::{JournalWriter, Milestone, Recording};
 
 use super::{Failure, Model};
 
@@ -95,9 +95,9 @@ impl Run {
     pub fn resume(model: &Model, plugin: SimPlugin, snapshot: &Recording) -> Result<Self, Failure> {
         let Some(image) = &snapshot.image else { return Self::replay(model, plugin, snapshot) };
         let mut run = Self::start(model, plugin.seed(snapshot.seed))?;
-        let restored = run.simulation.restore(image).and_then(|()| checkpoint(&mut run.simulation));
+        let restored = run.simulation.restore(image).and_then(|()| milestone(&mut run.simulation));
         let fault = match restored {
-            Ok(restored) if snapshot.checkpoints.last() == Some(&restored) => {
+            Ok(restored) if snapshot.milestones.last() == Some(&restored) => {
                 run.history.recording.journal.clone_from(&snapshot.journal);
                 return Ok(run);
             }
@@ -118,7 +118,7 @@ impl Run {
         look: Look,
     ) -> Result<Stopped, Failure> {
         let (mut last_same, mut stopped) = (None, Stopped::AtEnd);
-        for &Checkpoint { time, has_run, digest } in &recording.checkpoints {
+        for &Milestone { time, has_run, digest } in &recording.milestones {
             let mut is_there = !has_run;
             while !is_there {
                 stopped = self.simulation.run_looking(time, every, &mut *look)?;
@@ -155,12 +155,12 @@ impl Run {
 
     /// Runs for this long, including the tick at its end.
     pub fn run_for(&mut self, span: Duration) -> Result<Stopped, Failure> {
-        let every = self.history.writer.is_some().then(|| self.checkpoint_interval(span));
+        let every = self.history.writer.is_some().then(|| self.milestone_interval(span));
         self.run_looking(span, every.unwrap_or(Duration::MAX), &mut |_| Ok(()))
     }
 
     /// A hundredth of the run, but often enough that a crash loses little of a long or paced one.
-    pub(crate) fn checkpoint_interval(&mut self, span: Duration) -> Duration {
+    pub(crate) fn milestone_interval(&mut self, span: Duration) -> Duration {
         let pace = self.simulation.control().status().pace;
         let wall_second = pace.and_then(|pace| Duration::try_from_secs_f64(pace.speed).ok());
         (span / 100).min(wall_second.unwrap_or(secs(10))).max(ms(1).min(span))
@@ -206,8 +206,8 @@ impl Run {
     /// What would repeat the run up to now.
     pub fn recording(&mut self) -> Result<Recording, SimError> {
         let written = self.history.catch_up(&mut self.simulation)?;
-        let latest = written.map_or_else(|| checkpoint(&mut self.simulation), Ok)?;
-        Ok(Recording { checkpoints: vec![latest], ..self.history.recording.clone() })
+        let latest = written.map_or_else(|| milestone(&mut self.simulation), Ok)?;
+        Ok(Recording { milestones: vec![latest], ..self.history.recording.clone() })
     }
 
     /// Writes a snapshot. If the model declares its state registered and that is seen to be false,
@@ -241,17 +241,17 @@ impl History {
         entries
     }
 
-    /// Returns the checkpoint that it has written, if a journal is open.
-    fn catch_up(&mut self, simulation: &mut Simulation) -> Result<Option<Checkpoint>, SimError> {
+    /// Returns the milestone that it has written, if a journal is open.
+    fn catch_up(&mut self, simulation: &mut Simulation) -> Result<Option<Milestone>, SimError> {
         let entries = self.take_entries(simulation);
         let Some(writer) = &mut self.writer else { return Ok(None) };
-        let latest = checkpoint(simulation)?;
+        let latest = milestone(simulation)?;
         writer.append(&entries, latest).map(|()| Some(latest))
     }
 }
 
-fn checkpoint(simulation: &mut Simulation) -> Result<Checkpoint, SimError> {
-    Ok(Checkpoint {
+fn milestone(simulation: &mut Simulation) -> Result<Milestone, SimError> {
+    Ok(Milestone {
         time: simulation.now(),
         has_run: simulation.has_run(),
         digest: simulation.digest()?,

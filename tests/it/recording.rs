@@ -56,7 +56,7 @@ fn a_paced_run_with_input_and_the_hosts_latencies_replays_on_any_host() {
         let recording = Recording::read_journal(&journal).unwrap();
         let inputs =
             recording.journal.iter().filter(|it| matches!(it, JournalEntry::Input { .. })).count();
-        assert!(inputs == 5 && recording.journal.len() > 5 && recording.checkpoints.len() > 100);
+        assert!(inputs == 5 && recording.journal.len() > 5 && recording.milestones.len() > 100);
         for (nap, threads) in [(ms(0), 1), (ms(8), 2)] {
             let mut replay =
                 Run::replay(&model(nap), SimPlugin::default().threads(threads), &recording)
@@ -271,7 +271,7 @@ proptest! {
             let place = place.index(bytes.len());
             std::fs::write(&path, &bytes[..place]).unwrap();
             match read(&path) {
-                Ok(part) => prop_assert!(fixture == JOURNAL && part.is_cut_short && whole.checkpoints.starts_with(&part.checkpoints)),
+                Ok(part) => prop_assert!(fixture == JOURNAL && part.is_cut_short && whole.milestones.starts_with(&part.milestones)),
                 Err(error) => prop_assert_eq!(error.kind(), ErrorKind::Input),
             }
             bytes[place] ^= flip;

@@ -13,5 +13,5 @@ pub use difference::{Difference, first_difference};
 pub use files::{NewFile, check_writable, write_whole};
 #[cfg(feature = "sqlite")]
 pub use mail_log::{MailLog, MailWatcher, OpenMailLog};
-pub use recording::{Checkpoint, JournalWriter, Recording, Setup};
+pub use recording::{JournalWriter, Milestone, Recording, Setup};
 pub use sheet::{Row, Sheet};

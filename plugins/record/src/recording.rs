@@ -25,7 +25,7 @@ pub struct Setup {
 
 /// The digest that a run had at some time.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Checkpoint {
+pub struct Milestone {
     /// The time.
     pub time: SimTime,
     /// False before the first tick. Otherwise the tick at that time had run.
@@ -44,7 +44,7 @@ pub struct Recording {
     /// All that the run took from its host.
     pub journal: Vec<JournalEntry>,
     /// In the order of their times. A snapshot has one.
-    pub checkpoints: Vec<Checkpoint>,
+    pub milestones: Vec<Milestone>,
     /// A snapshot's whole state, if the model allows, which spares repeating the run.
     pub image: Option<Vec<u8>>,
     /// When the run ended with an error, if it did.
@@ -58,7 +58,7 @@ pub struct Recording {
 enum Frame<'a> {
     Start { setup: Cow<'a, Setup>, seed: u64 },
     Entries(Cow<'a, [JournalEntry]>),
-    Checkpoint(Checkpoint),
+    Milestone(Milestone),
     Image(Cow<'a, [u8]>),
     End { failed_at: Option<SimTime> },
 }
@@ -88,20 +88,19 @@ impl Recording {
         {
             match frame {
                 Frame::Entries(entries) => recording.journal.extend(entries.into_owned()),
-                Frame::Checkpoint(next) if next.time >= recording.end() => {
+                Frame::Milestone(next) if next.time >= recording.end() => {
                     // A fork or input between two runs gives one time a second digest.
-                    recording.checkpoints.pop_if(|last| last.time == next.time);
-                    recording.checkpoints.push(next);
+                    recording.milestones.pop_if(|last| last.time == next.time);
+                    recording.milestones.push(next);
                 }
                 Frame::Image(image) => recording.image = Some(image.into_owned()),
                 Frame::End { failed_at } => {
                     (recording.failed_at, recording.is_cut_short) = (failed_at, false)
                 }
-                Frame::Start { .. } | Frame::Checkpoint(_) => return Err(frames.damaged()),
+                Frame::Start { .. } | Frame::Milestone(_) => return Err(frames.damaged()),
             }
         }
-        if recording.checkpoints.is_empty() || recording.is_cut_short && kind == FileKind::Snapshot
-        {
+        if recording.milestones.is_empty() || recording.is_cut_short && kind == FileKind::Snapshot {
             return Err(truncated());
         }
         Ok(recording)
@@ -109,7 +108,7 @@ impl Recording {
 
     /// The time up to which it holds the whole run.
     pub fn end(&self) -> SimTime {
-        self.failed_at.or(self.checkpoints.last().map(|last| last.time)).unwrap_or_default()
+        self.failed_at.or(self.milestones.last().map(|last| last.time)).unwrap_or_default()
     }
 
     /// The seed of its latest fork, or else the one that it began with.
@@ -153,7 +152,7 @@ impl Recording {
         let mut frames = FrameWriter::new(kind);
         frames.push(&Frame::Start { setup: Cow::Borrowed(&self.setup), seed: self.seed });
         frames.push(&Frame::Entries(Cow::Borrowed(&self.journal)));
-        self.checkpoints.iter().for_each(|&checkpoint| frames.push(&Frame::Checkpoint(checkpoint)));
+        self.milestones.iter().for_each(|&milestone| frames.push(&Frame::Milestone(milestone)));
         frames
     }
 }
@@ -166,13 +165,13 @@ pub struct JournalWriter {
 }
 
 impl JournalWriter {
-    /// Adds what the run has taken from its host since the last checkpoint, and the next one.
+    /// Adds what the run has taken from its host since the last milestone, and the next one.
     pub fn append(
         &mut self,
         entries: &[JournalEntry],
-        checkpoint: Checkpoint,
+        milestone: Milestone,
     ) -> Result<(), SimError> {
-        self.write(entries, &Frame::Checkpoint(checkpoint))
+        self.write(entries, &Frame::Milestone(milestone))
     }
 
     /// Adds the last entries, and marks the journal as whole.
