@@ -12,7 +12,7 @@ use tickwright::prelude::*;
 use crate::{Contender, Timing, Workload, model_of};
 
 /// About 400 events a window, of 25 µs each.
-const HEAVY: &str = "phold sites=2 work=13000";
+const HEAVY: &str = "phold sites=2 work=20000";
 
 #[derive(Clone, Copy)]
 enum Log {

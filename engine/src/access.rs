@@ -44,7 +44,7 @@ pub trait SimAccess {
     fn spawn_agent(&mut self, components: impl Bundle) -> AgentId {
         let world = self.sim_world_mut();
         let bridge = Bridge::of(world);
-        let agent = bridge.directory.write().reserve_id();
+        let agent = bridge.directory.borrow_mut().reserve_id();
         bridge.spawn(agent, components, world);
         agent
     }
@@ -62,12 +62,12 @@ pub trait SimAccess {
 
     /// The entity of a living agent.
     fn agent_entity(&self, agent: AgentId) -> Option<Entity> {
-        self.sim_world().get_resource::<Bridge>()?.directory.read().entity(agent)
+        self.sim_world().get_resource::<Bridge>()?.directory.borrow().entity(agent)
     }
 
     /// The agent with this [`AgentName`](crate::AgentName).
     fn agent_named(&self, name: &str) -> Option<AgentId> {
-        self.sim_world().get_resource::<Bridge>()?.directory.read().names.get(name).copied()
+        self.sim_world().get_resource::<Bridge>()?.directory.borrow().names.get(name).copied()
     }
 
     /// A living agent's entity, to add or remove components.

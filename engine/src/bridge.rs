@@ -6,8 +6,9 @@ use std::ops::Deref;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
+use atomic_refcell::AtomicRefCell;
 use bevy_ecs::prelude::*;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 use crate::agent::{Directory, TimerChange};
 use crate::driver::Engine;
@@ -25,8 +26,9 @@ pub(crate) struct Bridge(Arc<Shared>);
 
 pub(crate) struct Shared {
     pub settings: Settings,
-    /// Not a resource, since looking one up takes a tenth of the time of a message.
-    pub directory: RwLock<Directory>,
+    /// Not a resource, since looking one up takes a tenth of the time of a message. Nor a lock:
+    /// whatever changes it runs alone.
+    pub directory: AtomicRefCell<Directory>,
     pub metrics: Mutex<BTreeMap<String, Metric>>,
     pub timer_changes: Mutex<Vec<TimerChange>>,
     seed: AtomicU64,
@@ -38,7 +40,7 @@ pub(crate) struct Shared {
 impl Bridge {
     pub fn new(settings: Settings, seed: u64) -> Self {
         Self(Arc::new(Shared {
-            directory: RwLock::new(Directory::new(settings.site)),
+            directory: AtomicRefCell::new(Directory::new(settings.site)),
             settings,
             metrics: Mutex::default(),
             timer_changes: Mutex::default(),

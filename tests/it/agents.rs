@@ -253,3 +253,21 @@ fn an_agent_has_one_stream_however_it_is_given_one_and_observers_see_it_whole() 
     let own = app.spawn_agent(Random::from_seed(7));
     assert_eq!(first_draw(&mut app, own), Random::from_seed(7).bits());
 }
+
+#[test]
+fn a_spawners_orders_are_carried_out_in_turn_whatever_their_bundles() {
+    #[derive(Component)]
+    struct Mark(u64);
+
+    let populate = |mut spawner: Spawner| {
+        let first = spawner.spawn((Mark(0), AgentName::new("heir")));
+        spawner.spawn(Mark(1));
+        spawner.despawn(first);
+        spawner.spawn((Mark(2), AgentName::new("heir")));
+        spawner.spawn(Mark(3));
+    };
+    let mut app = sim();
+    app.add_job(populate.every(ms(1))).step().unwrap();
+    let marks = [0, 1, 2, 3].map(|it| app.component::<Mark>(AgentId::new(SiteId(0), it)));
+    assert_eq!(marks.map(|mark| mark.map(|it| it.0)), [None, Some(1), Some(2), Some(3)]);
+}

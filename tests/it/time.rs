@@ -173,6 +173,34 @@ fn startup_runs_once_and_update_must_be_mounted() {
 }
 
 #[test]
+fn bevys_schedules_run_on_one_thread_whatever_executor_they_came_with() {
+    use bevy_ecs::error::ErrorContext;
+    use bevy_ecs::schedule::{FixedBitSet, SystemExecutor, SystemSchedule};
+
+    struct Racy;
+    impl SystemExecutor for Racy {
+        fn init(&mut self, _: &SystemSchedule) {}
+        fn set_apply_final_deferred(&mut self, _: bool) {}
+        fn run(
+            &mut self,
+            _: &mut SystemSchedule,
+            _: &mut World,
+            _: Option<&FixedBitSet>,
+            _: fn(BevyError, ErrorContext),
+        ) {
+            panic!("it was left in place");
+        }
+    }
+    let (mut app, log) = (sim(), Log::pair().0);
+    app.add_systems(Startup, log_times(&log))
+        .edit_schedule(Startup, |it| _ = it.set_executor(Racy));
+    app.run_for(ms(5)).unwrap();
+    app.add_systems(Update, log_times(&log)).edit_schedule(Update, |it| _ = it.set_executor(Racy));
+    app.add_job(mount(Update).every(ms(10))).run_for(ms(10)).unwrap();
+    assert_eq!(log.take(), [0, 15]);
+}
+
+#[test]
 fn the_plugin_must_come_before_what_depends_on_its_seed() {
     let mut app = App::new();
     app.spawn_agent(());

@@ -6,10 +6,10 @@
 
 use std::cell::Cell;
 
+use atomic_refcell::AtomicRefMut;
 use bevy_ecs::lifecycle::HookContext;
 use bevy_ecs::prelude::*;
 use bevy_ecs::world::DeferredWorld;
-use parking_lot::RwLockWriteGuard;
 
 use super::Directory;
 use crate::bridge::Bridge;
@@ -50,7 +50,7 @@ impl Bridge {
     /// Spawns the agent whose id was reserved.
     #[inline]
     pub fn spawn(&self, agent: AgentId, components: impl Bundle, world: &mut World) {
-        let mut directory = self.directory.write();
+        let mut directory = self.directory.borrow_mut();
         if directory.living >= self.settings.max_agents {
             return self.refuse_birth(&mut directory);
         }
@@ -77,7 +77,7 @@ impl Bridge {
         }
     }
 
-    fn enrol(&self, mut directory: RwLockWriteGuard<Directory>, agent: AgentId, entity: Entity) {
+    fn enrol(&self, mut directory: AtomicRefMut<Directory>, agent: AgentId, entity: Entity) {
         if !directory.enrol(agent, entity) {
             let error = SimError::setup(format!("the id {agent} was inserted as a component"));
             let help =
@@ -90,7 +90,7 @@ impl Bridge {
 
     /// Returns the agent's entity, unless it is gone, or is not the `holder` that lets go of the id.
     fn withdraw(&self, agent: AgentId, holder: Option<Entity>) -> Option<Entity> {
-        let mut directory = self.directory.write();
+        let mut directory = self.directory.borrow_mut();
         let entity = directory.entity(agent).filter(|&it| holder.is_none_or(|own| own == it))?;
         directory.withdraw(agent);
         if directory.announces_changes {
@@ -120,7 +120,7 @@ pub(super) fn enrol(world: DeferredWorld, HookContext { entity, .. }: HookContex
     if !matches!(NOTE.get(), Note::Expected(it, _) | Note::Born(it) if it == entity) {
         let agent = *world.get::<AgentId>(entity).expect("it was just inserted");
         let bridge = world.resource::<Bridge>();
-        bridge.enrol(bridge.directory.write(), agent, entity);
+        bridge.enrol(bridge.directory.borrow_mut(), agent, entity);
     }
 }
 

@@ -96,7 +96,7 @@ fn name_and_id(world: &DeferredWorld, entity: Entity) -> Option<(String, AgentId
 fn list_name(world: DeferredWorld, context: HookContext) {
     let Some((name, agent)) = name_and_id(&world, context.entity) else { return };
     let bridge = world.resource::<Bridge>();
-    let mut directory = bridge.directory.write();
+    let mut directory = bridge.directory.borrow_mut();
     let holder = *directory.names.entry(name.clone()).or_insert(agent);
     if holder != agent {
         let cause = format!("agents {holder} and {agent} are both named `{name}`");
@@ -110,7 +110,7 @@ fn list_name(world: DeferredWorld, context: HookContext) {
 
 fn unlist_name(world: DeferredWorld, context: HookContext) {
     if let Some((name, _)) = name_and_id(&world, context.entity) {
-        world.resource::<Bridge>().directory.write().names.remove(&name);
+        world.resource::<Bridge>().directory.borrow_mut().names.remove(&name);
     }
 }
 

@@ -14,12 +14,12 @@ impl Agents<'_> {
     /// The agent's entity, to use with a `Query`.
     #[inline]
     pub fn entity(&self, agent: AgentId) -> Option<Entity> {
-        self.bridge.directory.read().entity(agent)
+        self.bridge.directory.borrow().entity(agent)
     }
 
     /// The agent with this [`AgentName`](crate::AgentName).
     pub fn named(&self, name: &str) -> Option<AgentId> {
-        self.bridge.directory.read().names.get(name).copied()
+        self.bridge.directory.borrow().names.get(name).copied()
     }
 }
 
@@ -33,7 +33,8 @@ pub struct Spawner<'w, 's> {
 impl Spawner<'_, '_> {
     /// Spawns an agent. The job can already address mail to the id.
     pub fn spawn(&mut self, components: impl Bundle) -> AgentId {
-        let (agent, bridge) = (self.bridge.directory.write().reserve_id(), self.bridge.clone());
+        let (agent, bridge) =
+            (self.bridge.directory.borrow_mut().reserve_id(), self.bridge.clone());
         self.commands.queue(move |world: &mut World| bridge.spawn(agent, components, world));
         agent
     }

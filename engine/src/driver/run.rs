@@ -4,6 +4,7 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 
 use bevy_app::{FixedMainScheduleOrder, MainScheduleOrder};
 use bevy_ecs::prelude::*;
+use bevy_ecs::schedule::SingleThreadedExecutor;
 use serde::{Deserialize, Serialize};
 
 use super::Engine;
@@ -71,14 +72,16 @@ impl Engine {
         }
         let prepared = self.catching_panics(|engine| {
             if !std::mem::replace(&mut engine.has_started, true) {
+                keep_schedules_serial(world);
                 run_startup(world);
                 engine.run_errands(world)?;
             }
             if engine.roster.is_stale {
+                keep_schedules_serial(world);
                 engine.settle_roster(world)?;
                 engine.run_errands(world)?;
             }
-            engine.state.end_set_up(engine.core.bridge.directory.read().births);
+            engine.state.end_set_up(engine.core.bridge.directory.borrow().births);
             engine.check_schedules(world)
         });
         prepared.map_err(|error| self.fail(error))
@@ -220,6 +223,14 @@ impl Engine {
             }
         }
         Ok(())
+    }
+}
+
+/// Any crate in a build can turn on Bevy's threads. Systems would then race for agents' ids.
+fn keep_schedules_serial(world: &mut World) {
+    let Some(mut schedules) = world.get_resource_mut::<Schedules>() else { return };
+    for (_, schedule) in schedules.iter_mut() {
+        schedule.set_executor(SingleThreadedExecutor::new());
     }
 }
 

@@ -119,7 +119,7 @@ impl<M: Mail> Channel<M> {
         core: &mut Core,
         world: &mut World,
     ) -> SimResult {
-        let mut directory = core.bridge.directory.write();
+        let mut directory = core.bridge.directory.borrow_mut();
         for Draft { envelope, .. } in drafts.iter_mut() {
             let sent = match envelope.from.agent().and_then(|agent| directory.mail_sent(agent)) {
                 Some(sent) => sent,

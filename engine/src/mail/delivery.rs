@@ -58,7 +58,7 @@ impl<M> Reader<M> {
         if self.is_trigger {
             core.ready.insert(self.rank);
         }
-        let mut unread = self.unread.lock();
+        let mut unread = self.unread.borrow_mut();
         merge(&mut unread, &mut self.batch);
         unread.len()
     }

@@ -59,7 +59,7 @@ impl<M: Mail> ChannelState for Channel<M> {
         for reader in self.readers.iter().filter(|it| !it.is_recorder) {
             reader
                 .unread
-                .lock()
+                .borrow()
                 .iter()
                 .try_for_each(|it| add(reader.job, &unread, &it.envelope, it))?;
         }
@@ -84,7 +84,7 @@ impl<M: Mail> ChannelState for Channel<M> {
     }
 
     fn image(&mut self, world: &World) -> SimResult<Option<Vec<u8>>> {
-        let unread = self.readers.iter().map(|reader| reader.unread.lock().clone()).collect();
+        let unread = self.readers.iter().map(|reader| reader.unread.borrow().clone()).collect();
         let waiting: Waiting<M> = (self.copy_in_flight(world), unread);
         let is_empty = waiting.0.is_empty() && waiting.1.iter().all(VecDeque::is_empty);
         (!is_empty).then(|| encode(&waiting)).transpose()
@@ -103,7 +103,8 @@ impl<M: Mail> ChannelState for Channel<M> {
             self.in_flight.load(envelope, body, &mut core.agenda, world);
         }
         for (reader, letters) in self.readers.iter().zip(unread) {
-            *reader.unread.lock() = letters.into_iter().map(|it| it.addressed_in(world)).collect();
+            *reader.unread.borrow_mut() =
+                letters.into_iter().map(|it| it.addressed_in(world)).collect();
         }
         Ok(())
     }

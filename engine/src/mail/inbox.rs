@@ -3,6 +3,7 @@ use std::collections::VecDeque;
 use std::marker::PhantomData;
 use std::sync::Arc;
 
+use atomic_refcell::AtomicRefCell;
 use bevy_ecs::component::ComponentId;
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::{ArchetypeFilter, ReadOnlyQueryData};
@@ -16,8 +17,9 @@ use crate::job::Enlistment;
 use crate::naming::type_name;
 use crate::{AgentId, SimError};
 
-/// The letters that wait for one reading job.
-pub(crate) type Unread<M> = Arc<Mutex<VecDeque<Letter<M>>>>;
+/// The letters that wait for one reading job. It and the driver take turns, so they need no mutex,
+/// which costs twice as much.
+pub(crate) type Unread<M> = Arc<AtomicRefCell<VecDeque<Letter<M>>>>;
 
 /// The letters that wait for each script that listens for their type.
 pub(crate) type ScriptMail<M> = Arc<Mutex<HashMap<AgentId, VecDeque<Letter<M>>>>>;
@@ -48,13 +50,13 @@ impl<M: Mail, F: ArchetypeFilter + 'static> Inbox<'_, M, F> {
     /// count. Those that the iterator does not reach stay for the next read.
     #[inline]
     pub fn read(&mut self) -> impl Iterator<Item = Letter<M>> {
-        let mut unread = self.slot.unread.lock();
+        let mut unread = self.slot.unread.borrow_mut();
         std::iter::from_fn(move || unread.pop_front())
     }
 
     /// How many letters wait.
     pub fn len(&self) -> usize {
-        self.slot.unread.lock().len()
+        self.slot.unread.borrow().len()
     }
 
     /// Whether no letter waits.

@@ -314,7 +314,7 @@ impl PostOffice {
                 self.arrivals.sort_unstable_by_key(|&index| &self.channels[index].header().name);
                 self.arrivals.dedup();
             }
-            let directory = self.bridge.directory.read();
+            let directory = self.bridge.directory.borrow();
             let mut cx = Handout { desk: &mut self.desk, core, world, directory: &directory };
             self.arrivals
                 .iter()

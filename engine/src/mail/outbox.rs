@@ -2,10 +2,10 @@ use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::time::Duration;
 
+use atomic_refcell::AtomicRefCell;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::{SystemBuffer, SystemMeta, SystemParam};
 use bevy_ecs::world::DeferredWorld;
-use parking_lot::Mutex;
 
 use super::envelope::Role;
 use super::request::{Asker, JobAsker};
@@ -205,7 +205,7 @@ struct Buffer<M> {
 
 enum Destination<M> {
     /// The driver empties a job's tray when the job ends.
-    Tray(Arc<Mutex<Vec<Draft<M>>>>),
+    Tray(Arc<AtomicRefCell<Vec<Draft<M>>>>),
     Errand(Bridge),
 }
 
@@ -233,7 +233,7 @@ impl<M: Mail> SystemBuffer for Buffer<M> {
             return;
         }
         match &self.destination {
-            Destination::Tray(tray) => match &mut *tray.lock() {
+            Destination::Tray(tray) => match &mut *tray.borrow_mut() {
                 waiting if waiting.is_empty() => std::mem::swap(waiting, &mut self.drafts.list),
                 waiting => waiting.append(&mut self.drafts.list),
             },
@@ -274,7 +274,7 @@ pub(crate) trait Collection: Send + Sync {
 
 struct Tray<M> {
     channel: usize,
-    drafts: Arc<Mutex<Vec<Draft<M>>>>,
+    drafts: Arc<AtomicRefCell<Vec<Draft<M>>>>,
 }
 
 impl<M: Mail> Collection for Tray<M> {
@@ -285,6 +285,6 @@ impl<M: Mail> Collection for Tray<M> {
         core: &mut Core,
         world: &mut World,
     ) -> SimResult {
-        post.post(self.channel, &mut self.drafts.lock(), sender_rank, core, world)
+        post.post(self.channel, &mut self.drafts.borrow_mut(), sender_rank, core, world)
     }
 }

@@ -28,7 +28,7 @@ impl PostOffice {
         for mail in events.chunk_by(|a, b| a.slot == b.slot) {
             self.channels[mail[0].slot as usize].list_recipients(mail, &mut agents, world);
         }
-        let directory = core.bridge.directory.read();
+        let directory = core.bridge.directory.borrow();
         let agents: Vec<_> = agents.into_iter().filter_map(|it| directory.entity(it)).collect();
         locate(agents.iter().copied(), world);
 

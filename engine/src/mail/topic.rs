@@ -67,7 +67,7 @@ impl Subscriptions {
             .topics
             .entry(address)
             .or_insert_with(|| Subscribers { name: topic.to_string(), agents: BTreeSet::new() });
-        if core.bridge.directory.read().entity(agent).is_some() {
+        if core.bridge.directory.borrow().entity(agent).is_some() {
             list.agents.insert(agent);
         }
         Ok(())

@@ -83,7 +83,7 @@ impl Engine {
         mut watcher: Box<dyn Watcher>,
         world: &mut World,
     ) -> SimResult {
-        self.core.bridge.directory.write().announces_changes = true;
+        self.core.bridge.directory.borrow_mut().announces_changes = true;
         let mut tell = |observation: Observation| watcher.observe(self.core.now, &observation);
         let mut agents = world.query::<(&AgentId, Option<&AgentName>)>();
         for (&agent, name) in agents.iter(world).sort::<&AgentId>() {

@@ -92,7 +92,7 @@ impl Engine {
         for entity in self.state.holders(world) {
             let agent = world.get::<AgentId>(entity).copied();
             let mail_sent =
-                agent.and_then(|id| self.core.bridge.directory.write().mail_sent(id).copied());
+                agent.and_then(|id| self.core.bridge.directory.borrow_mut().mail_sent(id).copied());
             let holder = world.entity(entity);
             let eras = |id| {
                 let ticks = holder.get_change_ticks_by_id(id).expect("it has the component");
@@ -118,7 +118,7 @@ impl Engine {
         }
         let last_runs = ages.into_iter().map(|age| age.map(era_of_age)).collect();
         Ok(WorldImage {
-            births: self.core.bridge.directory.read().births,
+            births: self.core.bridge.directory.borrow().births,
             kinds: names,
             entities,
             last_runs,
@@ -154,7 +154,7 @@ impl Engine {
         if !image.entities.iter().all(is_whole) {
             return Err(lacking("state", "with no name"));
         }
-        self.core.bridge.directory.write().births = image.births;
+        self.core.bridge.directory.borrow_mut().births = image.births;
         let agents_before = agents(world);
         let entities = self.state.match_entities(&image, &kinds, world);
         let last_runs = rebuild(&image, &kinds, &entities, world)?;
@@ -163,7 +163,7 @@ impl Engine {
         let mut names = world.query::<(&AgentName, &AgentId)>();
         let names =
             names.iter(world).map(|(name, &agent)| (name.as_str().to_owned(), agent)).collect();
-        let mut directory = self.core.bridge.directory.write();
+        let mut directory = self.core.bridge.directory.borrow_mut();
         directory.names = names;
         for saved in &image.entities {
             if let Identity::Agent { id, mail_sent, .. } = saved.identity {

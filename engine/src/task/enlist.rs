@@ -33,7 +33,7 @@ impl Engine {
         }
         let endings = (blueprint.open_endings)(&mut self.post, &self.core, world)?;
         let matcher = owners.map(|owners| owners(world));
-        self.core.bridge.directory.write().announces_changes = true;
+        self.core.bridge.directory.borrow_mut().announces_changes = true;
 
         let is_asap = blueprint.is_asap;
         if let Some(matcher) = matcher.as_ref().filter(|_| is_asap) {

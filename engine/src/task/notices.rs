@@ -140,7 +140,7 @@ pub(super) fn open_mail<M: Mail>(
     let unread = Unread::<M>::default();
     post.add_reader(task, owners, unread.clone(), core, world)?;
     Ok(Box::new(move |trigger| {
-        for letter in unread.lock().drain(..) {
+        for letter in unread.borrow_mut().drain(..) {
             trigger(letter.recipient(), letter.entity(), &|| Some(Box::new(letter.clone())));
         }
     }))

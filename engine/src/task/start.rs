@@ -22,6 +22,8 @@ use crate::{Address, Observation, Random, SimTime};
 /// Handing a compute to a worker costs about this much, so a cheaper one runs on the spot. So do
 /// computes that would all be done before a worker could wake up.
 const HANDOVER_COST: Duration = Duration::from_micros(2);
+/// A worker that is handed less than this at a time loses more by missing the loops of the jobs.
+const LEAST_BATCH: Duration = Duration::from_micros(8);
 /// Reading the clock costs as much as the cheapest computes, so only one in this many is timed.
 const TIMING_INTERVAL: u64 = 17;
 
@@ -231,9 +233,11 @@ impl Engine {
         // The runs that are open tell how much a worker would find to do once it is awake.
         let has_workers = self.core.bridge.settings.threads.count > 1;
         let supply = if has_workers { self.tasks.runs.len() as u32 } else { 1 };
-        let is_cheap = enlisted
-            .host_cost
-            .is_some_and(|cost| cost < HANDOVER_COST || cost.saturating_mul(supply) < WAKE_COST);
+        let is_cheap = enlisted.host_cost.is_some_and(|cost| {
+            cost < HANDOVER_COST
+                || cost.saturating_mul(runs.len() as u32) < LEAST_BATCH
+                || cost.saturating_mul(supply) < WAKE_COST
+        });
         gathered.or_else(|error| self.tolerate_skip(rank, error))?;
 
         let is_on_the_spot = is_cheap && !self.pacer.must_stay_responsive();

@@ -49,7 +49,10 @@ impl Connection {
                 Ok(options) => options.name("tickwright").ping_interval(PING_INTERVAL),
                 Err(refusal) => return Ok(Err(refusal)),
             };
-            let pause = |attempts| (PAUSE_BETWEEN_ATTEMPTS * attempts as u32).min(secs(1));
+            // The client pauses before its first attempt too.
+            let pause = |attempt: usize| {
+                (PAUSE_BETWEEN_ATTEMPTS * attempt.saturating_sub(1) as u32).min(secs(1))
+            };
             match options.reconnect_delay_callback(pause).connect(&server.address).await {
                 Ok(client) => Ok(Ok(client)),
                 Err(fault) => match remedy(&fault) {
