@@ -167,16 +167,16 @@ pub fn workloads() -> Vec<Workload> {
     vec![
         on_threads("empty task, 1000 agents", "300 ns", |threads| tasks(threads, 1000, 0, ms(500))),
         on_threads("task of about 1 ms, 8 agents", "1.7× on 2 cores", |threads| {
-            tasks(threads, 8, 600_000, ms(40))
+            tasks(threads, 8, 900_000, ms(40))
         }),
         on_threads("task of about 10 µs, 1 agent", "0.9×", |threads| {
-            tasks(threads, 1, 6000, secs(20))
+            tasks(threads, 1, 9000, secs(20))
         }),
         on_threads("task of about 10 µs, 100 agents", "0.9×", |threads| {
-            tasks(threads, 100, 6000, ms(200))
+            tasks(threads, 100, 9000, ms(200))
         }),
         on_threads("4 independent jobs of about 200 µs", "0.9×", |threads| {
-            independent_jobs(threads, 120_000, ms(250))
+            independent_jobs(threads, 180_000, ms(250))
         }),
         on_threads("4 independent jobs that do nothing", "0.9×", |threads| {
             independent_jobs(threads, 0, secs(1000))

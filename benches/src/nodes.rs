@@ -87,7 +87,7 @@ pub fn workloads() -> Vec<Workload> {
         contenders: vec![on("nodes", line, count, nodes, log)],
     };
     let (quiet, busy) = ("beachball sites=2 pairs=1", "beachball sites=2 pairs=1000");
-    let crowd = "beachball sites=10 pairs=5";
+    let (crowd, horde) = ("beachball sites=10 pairs=5", "beachball sites=100 pairs=50");
     let mut rows = vec![
         gain("window of 10 ms, 1 node on 2 threads", "", 1, Log::None(2)),
         gain("window of 10 ms, 2 nodes, memory", "1.7×", 2, Log::Memory),
@@ -102,6 +102,8 @@ pub fn workloads() -> Vec<Workload> {
         cost("window of 5 messages, 10 nodes, memory", crowd, 5000, 10, Log::Memory),
         cost("window of 5 messages, 10 nodes, SQLite", crowd, 500, 10, Log::Sqlite),
         cost("window of 5 messages, 10 nodes, NATS", crowd, 500, 10, Log::Nats),
+        cost("window of 50 messages, 100 nodes, memory", horde, 200, 100, Log::Memory),
+        cost("window of 50 messages, 100 nodes, NATS", horde, 40, 100, Log::Nats),
     ];
     if Command::new("nats-server").arg("-v").output().is_err() {
         eprintln!("the rows for NATS are left out, since nats-server is not on the path");

@@ -1,4 +1,4 @@
-//! The cost of recording a run, and of resuming one.
+//! The cost of recording a run, of resuming one, and of its outputs.
 
 use tickwright::prelude::*;
 use tickwright::record::Recording;
@@ -35,7 +35,18 @@ fn resume(saved_at: Duration) -> Timing {
     Timing::of(None, resume, |run| run.map(|_| 1).expect("it resumes"))
 }
 
-/// `warehouse` with a journal and without, and resumed early and late.
+/// A whole command, with a file for this option if there is one.
+fn command(option: Option<&str>) -> Timing {
+    let folder = tempfile::tempdir().expect("a temporary folder");
+    let file = folder.path().join("output");
+    let output = option.into_iter().flat_map(|it| [it, file.to_str().expect("a UTF-8 path")]);
+    let args = ["tickwright", "run", "warehouse", "--threads", "1"].into_iter().chain(output);
+    let scenarios = tickwright::scenarios::built_in();
+    let run = |out: &mut Vec<u8>| tickwright::cli::execute(&scenarios, args, out).expect("it runs");
+    Timing::of(Vec::new(), run, |_| 1)
+}
+
+/// `warehouse` with a journal and without, resumed early and late, and with each output.
 pub fn workloads() -> Vec<Workload> {
     let recorded = vec![
         Contender::new("recorded", || warehouse(true)),
@@ -45,8 +56,19 @@ pub fn workloads() -> Vec<Workload> {
         Contender::new("saved at 200 s", || resume(secs(200))),
         Contender::new("saved at 10 s", || resume(secs(10))),
     ];
+    let with_output = |name, option| {
+        let with = Contender::new("with it", move || command(Some(option)));
+        Workload {
+            name,
+            target: "",
+            contenders: vec![with, Contender::new("without", || command(None))],
+        }
+    };
     vec![
         Workload { name: "a recorded second of warehouse", target: "0.95×", contenders: recorded },
         Workload { name: "resuming warehouse, saved at 200 s", target: "", contenders: resumed },
+        with_output("`run warehouse --report`", "--report"),
+        with_output("`run warehouse --mcap`", "--mcap"),
+        with_output("`run warehouse --trace`", "--trace"),
     ]
 }

@@ -96,7 +96,7 @@ fn print_row(Workload { name, target, contenders }: &Workload) {
 }
 
 fn figure(nanos: f64) -> String {
-    format!("{nanos:.*}", usize::from(nanos < 10.0))
+    format!("{nanos:.*}", usize::from(nanos < 10.0) + usize::from(nanos < 1.0))
 }
 
 fn print_model(model: &Twins) {
