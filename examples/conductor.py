@@ -6,11 +6,13 @@
 Grants each time in turn, and prints the run's status once every site has got there.
 """
 
+import base64
 import collections
 import json
 import socket
 import sys
 import time
+from typing import Any
 
 address, run, *times = sys.argv[1:]
 host, port = address.rsplit(":", 1)
@@ -36,19 +38,40 @@ def receive(subject: str) -> bytes:
     return unread[subject].pop(0)
 
 
+def ask(subject: str, body: dict[str, Any]) -> dict[str, Any]:
+    """JetStream's reply, which is empty if nothing listens on the subject."""
+    text = json.dumps(body)
+    send(f"PUB {subject} conductor.reply {len(text)}", text)
+    reply = receive("conductor.reply")
+    return dict(json.loads(reply)) if reply.startswith(b"{") else {}
+
+
+def stored_status() -> dict[str, Any]:
+    """The latest status, which is empty before the first."""
+    notes = f"tickwright_note_{run}"
+    if not ask(f"$JS.API.STREAM.INFO.{notes}", {}).get("state", {}).get("messages"):
+        return {}
+    reply = ask(f"$JS.API.STREAM.MSG.GET.{notes}", {"last_by_subj": status_subject})
+    if "message" not in reply:
+        return {}
+    return dict(json.loads(base64.b64decode(reply["message"]["data"])))
+
+
 status_subject = f"tickwright.{run}.note.status"
 send('CONNECT {"verbose": false, "headers": true, "no_responders": true}')
 send("SUB conductor.reply 1", f"SUB {status_subject} 2")
 
 for milliseconds in times:
-    grant = json.dumps({"until_ns": int(milliseconds) * 1_000_000})
-    # Until the first node has created the run, nothing stores a grant, and the reply says so.
-    while True:
-        send(f"PUB tickwright.{run}.grant conductor.reply {len(grant)}", grant)
-        if b'"seq"' in receive("conductor.reply"):
-            break
+    until_ns = int(milliseconds) * 1_000_000
+    # Until the first node has created the run, nothing stores a grant.
+    while "seq" not in ask(f"tickwright.{run}.grant", {"until_ns": until_ns}):
         time.sleep(0.1)
-    status = json.loads(receive(status_subject))
+    # The run may be there already, and then publishes nothing.
+    status = stored_status()
+    while (
+        not status or status["state"] == "waiting" and status["virtual_ns"] < until_ns
+    ):
+        status = json.loads(receive(status_subject))
     print(json.dumps(status), flush=True)
     if status["state"] != "waiting":
         break

@@ -54,7 +54,7 @@ pub const CASES: &[Case] = &[
         })
     }),
     case("a digest alone, `phold` of n agents", 100_000, |n| {
-        after_phold(n, |_, run, _| timed(|| run.simulation().digest().expect("a digest")))
+        after_phold(n, |_, run, _| timed(|| run.simulation_mut().digest().expect("a digest")))
     }),
     case("saving it alone", 100_000, |n| {
         after_phold(n, |_, run, file| timed(|| run.save(file).expect("it saves")))

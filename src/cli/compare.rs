@@ -59,25 +59,30 @@ pub(super) fn diff(
     out: &mut dyn Write,
 ) -> Result<(), Failure> {
     let load = |path: &PathBuf| {
-        // Where a run failed there is no state to compare.
-        let journal = Recording { failed_at: None, ..read_journal(path)? };
+        let journal = read_journal(path)?;
         Ok::<_, Failure>((Scenario::recall(scenarios, &journal.setup)?, journal))
     };
     let runs = [load(&options.first)?, load(&options.second)?];
     for ((model, journal), path) in runs.iter().zip([&options.first, &options.second]) {
         // The values come from replays, which must be the runs that were recorded.
-        Run::replay(model, SimPlugin::default(), journal)
+        Run::replay(model, SimPlugin::default(), &Recording { failed_at: None, ..journal.clone() })
             .map_err(|it| diverged(format!("{}: {it}", path.display())))?;
     }
 
     let [(first_model, first), (second_model, second)] = &runs;
     let pair =
         || Ok::<_, Failure>([repeat(first_model, first, 0)?, repeat(second_model, second, 0)?]);
+    // Where a run failed there is no state to compare.
+    let last_whole =
+        |it: &Recording| it.end().as_nanos().saturating_sub(it.failed_at.is_some().into());
     let end = first.end().min(second.end());
-    match first_difference(pair, end)? {
+    match first_difference(pair, SimTime::from_nanos(last_whole(first).min(last_whole(second))))? {
         Some(difference) => writeln!(out, "{difference}")?,
-        None if first.end() == second.end() => {
+        None if (first.end(), first.failed_at) == (second.end(), second.failed_at) => {
             return Ok(writeln!(out, "the runs are the same, up to their end at {end}")?);
+        }
+        None if [first.failed_at, second.failed_at].contains(&Some(end)) => {
+            writeln!(out, "the runs are the same up to {end}, where only one of them fails")?
         }
         None => writeln!(out, "the runs are the same up to {end}, where only one of them ends")?,
     }
@@ -130,7 +135,7 @@ pub(super) fn check(
 
     let false_claim =
         |fault: SimError| diverged(format!("the model's state is not all registered: {fault}"));
-    if first.simulation().image().map_err(false_claim)?.is_none() {
+    if first.simulation_mut().image().map_err(false_claim)?.is_none() {
         return Ok(writeln!(out, "ok      through a snapshot, which for this model is a rerun")?);
     }
     for time in
@@ -162,7 +167,7 @@ fn check_nodes(
     plain: &mut Run,
     out: &mut dyn Write,
 ) -> Result<(), Failure> {
-    let (sites, expected) = (plain.simulation().sites().len(), plain.summary()?);
+    let (sites, expected) = (plain.simulation_mut().sites().len(), plain.summary()?);
     if sites == 1 {
         return Ok(writeln!(out, "ok      on one node, which is all that one site can use")?);
     }

@@ -8,7 +8,7 @@ use clap::Args;
 use tickwright_engine::{Metric, SimApp, SimError, SimTime, Simulation, Summary};
 #[cfg(feature = "sqlite")]
 use tickwright_record::{MailLog, OpenMailLog};
-use tickwright_record::{Row, Sheet, check_writable};
+use tickwright_record::{Row, Sheet, check_writable, real_path};
 
 use super::options::parse;
 use super::views::ViewOptions;
@@ -54,8 +54,7 @@ impl OutputOptions {
 pub(super) fn check_distinct<'a>(paths: impl Iterator<Item = &'a PathBuf>) -> Result<(), BadInput> {
     let mut seen = Vec::new();
     for path in paths {
-        let full =
-            path.canonicalize().or_else(|_| std::path::absolute(path)).map_err(BadInput::new)?;
+        let full = real_path(path);
         if seen.contains(&full) {
             return Err(BadInput::new(format!("{} is named twice", path.display()))
                 .help("give each its own file"));

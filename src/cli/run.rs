@@ -71,8 +71,8 @@ struct Common {
 }
 
 impl Common {
-    fn check_paths(&self) -> Result<(), BadInput> {
-        self.outputs.check_distinct(self.record.iter().chain(&self.save))?;
+    fn check_paths(&self, model: &Model) -> Result<(), BadInput> {
+        self.outputs.check_distinct(self.record.iter().chain(&self.save).chain(model.sources()))?;
         self.record.iter().try_for_each(|path| Recording::check_journal_path(path))?;
         Ok(self.save.iter().try_for_each(|path| Recording::check_snapshot_path(path))?)
     }
@@ -119,7 +119,7 @@ pub(super) fn resume(
     }
     // Only now, so that the outputs are the same whether it was restored or replayed.
     let outputs = Outputs::new(&common.outputs);
-    run.simulation().sites_mut().iter_mut().try_for_each(outputs.feed())?;
+    run.simulation_mut().sites_mut().iter_mut().try_for_each(outputs.feed())?;
     let span = options.duration.unwrap_or(model.duration());
     Sitting::new(run, outputs, &model, seed, began).go_on(span, common, out)
 }
@@ -138,7 +138,11 @@ pub(super) fn replay(
     let mut sitting = Sitting::new(run, outputs, &model, journal.latest_seed(), began);
     sitting.is_replay = true;
     sitting.drive(journal.end() - SimTime::ZERO, out, |run, outputs, every| {
-        run.verify(&journal, every, &mut |simulation| outputs.look(simulation))
+        let stopped = run.verify(&journal, every, &mut |simulation| outputs.look(simulation))?;
+        if let Some(time) = journal.failed_at.filter(|_| stopped != Stopped::Interrupted) {
+            tell(format_args!("the recorded run failed at {time}, and this one has not"));
+        }
+        Ok(stopped)
     })
 }
 
@@ -158,7 +162,7 @@ pub(super) fn read_journal(path: &Path) -> Result<Recording, Failure> {
 struct Sitting<'a> {
     run: Run,
     outputs: Outputs<'a>,
-    setup: &'a Setup,
+    model: &'a Model,
     seed: u64,
     began: Instant,
     is_replay: bool,
@@ -166,7 +170,7 @@ struct Sitting<'a> {
 
 impl<'a> Sitting<'a> {
     fn new(run: Run, outputs: Outputs<'a>, model: &'a Model, seed: u64, began: Instant) -> Self {
-        Self { run, outputs, setup: model.setup(), seed, began, is_replay: false }
+        Self { run, outputs, model, seed, began, is_replay: false }
     }
 
     fn go_on(
@@ -176,15 +180,18 @@ impl<'a> Sitting<'a> {
         out: &mut dyn Write,
     ) -> Result<(), Failure> {
         // Every refusal comes before any file is replaced.
-        self.run.simulation().check_span(span)?;
-        common.check_paths()?;
-        self.run.simulation().control().set_pace(common.pacing.pace());
+        self.run.simulation_mut().check_span(span)?;
+        common.check_paths(self.model)?;
+        self.run.simulation_mut().control().set_pace(common.pacing.pace());
         self.outputs.looks_often = common.record.is_some();
+        if common.record.is_none() && common.save.is_none() {
+            self.run.forget_history();
+        }
 
         self.drive(span, out, |run, outputs, every| {
             common.record.iter().try_for_each(|path| run.record(path))?;
-            let stopped =
-                run.run_looking(span, every, &mut |simulation| outputs.look(simulation))?;
+            let stopped = run.run_looking(span, every, &mut |simulation| outputs.look(simulation));
+            let stopped = stopped.inspect_err(|failure| run.give_up(failure))?;
             if let Some(path) = &common.save
                 && let Some(fault) = run.save(path)?
             {
@@ -202,24 +209,30 @@ impl<'a> Sitting<'a> {
         out: &mut dyn Write,
         advance: impl FnOnce(&mut Run, &mut Outputs, Duration) -> Result<Stopped, Failure>,
     ) -> Result<(), Failure> {
-        let Self { mut run, mut outputs, setup, seed, began, is_replay } = self;
-        let (scenario, parameters) = (setup.scenario.clone(), setup.settings.clone());
-        let about =
-            About { title: scenario.clone(), seed: Some(seed), parameters, ..About::default() };
+        let Self { mut run, mut outputs, model, seed, began, is_replay } = self;
+        let Setup { scenario, settings: parameters, .. } = model.setup();
+        let about = About {
+            title: scenario.clone(),
+            seed: Some(seed),
+            parameters: parameters.clone(),
+            ..About::default()
+        };
         let views =
-            Views::start(&outputs.options.views, about, span, !is_replay, run.simulation())?;
-        let every = outputs.open(run.milestone_interval(span), run.simulation())?;
+            Views::start(&outputs.options.views, about, span, !is_replay, run.simulation_mut())?;
+        let every = outputs.open(run.milestone_interval(span), run.simulation_mut())?;
         let (control, start, setup) =
-            (run.simulation().control(), run.simulation().now(), began.elapsed());
+            (run.simulation_mut().control(), run.simulation_mut().now(), began.elapsed());
         let (stopped, wall) = attended(control, span, || advance(&mut run, &mut outputs, every));
         let is_json = outputs.is_json();
         let error = stopped.as_ref().err().map(Failure::to_string);
-        let closed = outputs.close(run.simulation()).and(views.close(run.simulation(), error));
+        let closed =
+            outputs.close(run.simulation_mut()).and(views.close(run.simulation_mut(), error));
         let (stopped, (), summary) = (stopped?, closed?, run.summary()?);
         if stopped == Stopped::Interrupted {
             tell(format_args!("interrupted at {}", summary.now));
         }
-        let outcome = Outcome { scenario, seed, stopped, summary, start, setup, wall };
+        let outcome =
+            Outcome { scenario: scenario.clone(), seed, stopped, summary, start, setup, wall };
         Ok(if is_json { outcome.write_json(out) } else { outcome.write_text(out) }?)
     }
 }

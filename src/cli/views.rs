@@ -119,6 +119,8 @@ impl Views {
         let listener = if takes_input { listener } else { listener.without_input() };
         let (url, film) = (listener.url(), self.film.as_ref().expect("a served run is filmed"));
         self.server = Some(listener.serve(simulation.sites_mut(), film, self.about.clone())?);
+        // The user's own token may be used again, so it stays out of logs.
+        let url = token.map_or(url.clone(), |it| url.replace(&it, "$TICKWRIGHT_TOKEN"));
         super::tell(format_args!("the live page is at {url}"));
         Ok(())
     }

@@ -45,6 +45,7 @@ impl fmt::Debug for BadInput {
 
 /// Why a scenario gave no result.
 #[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum Failure {
     /// It could not be set up. The command line exits with 2.
     #[error(transparent)]

@@ -47,6 +47,7 @@ impl ScenarioFile {
         })?;
 
         let mut params = Params::default();
+        params.sources.extend(path.canonicalize());
         let folder = path.parent().unwrap_or(Path::new(""));
         contents.set.iter().for_each(|(key, value)| params.set_from(folder, key, &as_typed(value)));
         let duration = contents.r#for.as_ref().map(as_typed).map(|text| {

@@ -23,6 +23,7 @@ mod params;
 mod run;
 mod value;
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -93,7 +94,8 @@ impl Scenario {
 
     pub(crate) fn model_from(&self, mut params: Params) -> Result<Model, BadInput> {
         let model = (self.set_up)(&mut params)?;
-        Ok(Model { setup: Arc::new(params.finish(self.name)?.1), ..model })
+        let sources = params.sources.iter().cloned().collect();
+        Ok(Model { setup: Arc::new(params.finish(self.name)?.1), sources, ..model })
     }
 
     /// The model that a journal or a snapshot was made from.
@@ -112,6 +114,7 @@ pub struct Model {
     lookahead: Duration,
     steps: Vec<Arc<Build>>,
     setup: Arc<Setup>,
+    sources: Arc<[PathBuf]>,
 }
 
 impl Model {
@@ -127,6 +130,7 @@ impl Model {
             lookahead: Duration::MAX,
             steps: Vec::new(),
             setup: Arc::default(),
+            sources: Arc::default(),
         }
         .then(build)
     }
@@ -167,6 +171,11 @@ impl Model {
     /// The scenario and the parameters that it was made from, if any.
     pub fn setup(&self) -> &Setup {
         &self.setup
+    }
+
+    /// The files that its parameters came from or name.
+    pub(crate) fn sources(&self) -> &[PathBuf] {
+        &self.sources
     }
 
     /// Builds the simulation, ready for its first tick.

@@ -1,4 +1,4 @@
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::{Debug, Display};
 use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
@@ -11,13 +11,15 @@ use super::{BadInput, Value};
 
 /// The settings that a user gave, for a scenario to read.
 ///
-/// Reading a parameter declares it: its key, its default as a user would type it, and what it
-/// means. A setting that the scenario never reads is an error.
+/// Reading a parameter declares it: its key in `snake_case`, its default as a user would type it, and
+/// what it means. A setting that the scenario never reads is an error.
 #[derive(Clone, Default)]
 pub struct Params {
     given: BTreeMap<String, Setting>,
     files: BTreeMap<String, Vec<u8>>,
     declared: Vec<ParamInfo>,
+    /// The files that have been read, which no output may replace.
+    pub(super) sources: BTreeSet<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -103,7 +105,9 @@ impl Params {
         else {
             return Ok(None);
         };
-        let contents = load(&setting.folder.join(&setting.text)).map_err(BadInput::new)?;
+        let path = setting.folder.join(&setting.text);
+        let contents = load(&path).map_err(BadInput::new)?;
+        self.sources.extend(path.canonicalize());
         self.files.insert(key.to_owned(), postcard::to_stdvec(&contents).map_err(misfit)?);
         Ok(Some(contents))
     }
@@ -154,6 +158,10 @@ impl Params {
     /// Returns what was declared and what was given, or refuses a setting that nothing read.
     pub(super) fn finish(self, scenario: &str) -> Result<(Vec<ParamInfo>, Setup), BadInput> {
         let known = || self.declared.iter().map(|param| param.key);
+        if let Some(key) = known().find(|&key| key != normal_key(key)) {
+            let cause = format!("the key `{key}` could never be set: case and `-` are ignored");
+            return Err(BadInput::new(cause).help(format!("declare it as `{}`", normal_key(key))));
+        }
         if let Some(key) = self.given.keys().find(|&key| known().all(|known| known != key)) {
             return Err(BadInput::unknown("parameter", key, known()));
         }

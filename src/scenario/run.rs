@@ -40,6 +40,7 @@ pub struct Run {
 struct History {
     recording: Recording,
     writer: Option<JournalWriter>,
+    is_kept: bool,
 }
 
 /// Looks at a run on its way.
@@ -54,6 +55,7 @@ impl Run {
         let history = History {
             recording: Recording { setup, seed, journal, ..Recording::default() },
             writer: None,
+            is_kept: true,
         };
         Ok(Self { model: model.clone(), plugin, simulation, history })
     }
@@ -139,12 +141,19 @@ impl Run {
     }
 
     /// The simulation, to read and to steer.
-    pub fn simulation(&mut self) -> &mut Simulation {
+    pub fn simulation_mut(&mut self) -> &mut Simulation {
         &mut self.simulation
     }
 
+    /// For a run that will be neither recorded nor saved, whose history would only fill memory.
+    pub(crate) fn forget_history(&mut self) {
+        self.history.is_kept = false;
+        self.simulation.stop_journal();
+    }
+
     /// Gives up the history, and keeps the simulation.
-    pub fn into_simulation(self) -> Simulation {
+    pub fn into_simulation(mut self) -> Simulation {
+        self.forget_history();
         self.simulation
     }
 
@@ -178,11 +187,18 @@ impl Run {
             history.catch_up(simulation)?;
             look(simulation)
         });
-        if let Err(Failure::Run(error)) = &stopped {
-            // The journal of a failed run is the one most worth having.
+        stopped.inspect_err(|failure| {
+            if matches!(failure, Failure::Run(error) if !error.can_go_on()) {
+                self.give_up(failure);
+            }
+        })
+    }
+
+    /// Closes any journal as that of a failed run, which is the one most worth having.
+    pub(crate) fn give_up(&mut self, failure: &Failure) {
+        if let Failure::Run(error) = failure {
             let _ = self.close_journal(error.time());
         }
-        stopped
     }
 
     /// Starts a journal, which holds the run from its beginning. Close it with
@@ -225,7 +241,8 @@ impl Run {
         self.history.catch_up(&mut self.simulation).map(drop)
     }
 
-    /// Goes back to the beginning, by building the model again. It closes any journal.
+    /// Goes back to the beginning, by building the model again. It closes any journal. The new
+    /// simulation has a [`Control`](crate::Control) of its own, and the plugin's pace.
     pub fn reset(&mut self) -> Result<(), Failure> {
         self.stop_recording()?;
         *self = Self::start(&self.model, self.plugin.clone())?;
@@ -236,7 +253,7 @@ impl Run {
 impl History {
     /// Keeps what the simulation has taken from its host since the last call, and returns it.
     fn take_entries(&mut self, simulation: &mut Simulation) -> Vec<JournalEntry> {
-        let entries = simulation.take_journal();
+        let entries = if self.is_kept { simulation.take_journal() } else { Vec::new() };
         self.recording.journal.extend_from_slice(&entries);
         entries
     }

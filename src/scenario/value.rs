@@ -19,24 +19,30 @@ macro_rules! whole_numbers {
             }
 
             fn parse(text: &str) -> Result<Self, String> {
-                let help = |_| format!("give a whole number from 0 to {}", <$integer>::MAX);
+                let (least, most) = (<$integer>::MIN, <$integer>::MAX);
+                let help = |_| format!("give a whole number from {least} to {most}");
                 text.replace('_', "").parse().map_err(help)
             }
         }
     )*};
 }
-whole_numbers!(u16, u32, u64, usize);
+whole_numbers!(u8, u16, u32, u64, usize, i8, i16, i32, i64, isize);
 
-impl Value for f64 {
-    fn kind() -> String {
-        "number".into()
-    }
+macro_rules! real_numbers {
+    ($($float:ty),*) => {$(
+        impl Value for $float {
+            fn kind() -> String {
+                "number".into()
+            }
 
-    fn parse(text: &str) -> Result<Self, String> {
-        let number = text.parse().ok().filter(|number: &f64| number.is_finite());
-        number.ok_or_else(|| "give a finite number, such as 0.25".into())
-    }
+            fn parse(text: &str) -> Result<Self, String> {
+                let number = text.parse().ok().filter(|number: &Self| number.is_finite());
+                number.ok_or_else(|| "give a finite number, such as 0.25".into())
+            }
+        }
+    )*};
 }
+real_numbers!(f32, f64);
 
 impl Value for bool {
     fn kind() -> String {

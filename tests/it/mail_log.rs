@@ -69,6 +69,15 @@ fn the_log_has_every_fate_and_so_has_a_stored_file_of_version_1() {
 }
 
 #[test]
+fn the_log_of_a_newer_release_is_not_replaced() {
+    let folder = tempfile::tempdir().unwrap();
+    let path = folder.path().join("mail.sqlite");
+    log_every_fate(&path);
+    rusqlite::Connection::open(&path).unwrap().pragma_update(None, "user_version", 2).unwrap();
+    assert_error(MailLog::default().open(&path).map(drop), &["version 2"]);
+}
+
+#[test]
 fn the_documented_query_finds_a_requests_reply() {
     let manual = include_str!("../../docs/mail.md");
     let query = manual.split("```sql").nth(1).and_then(|rest| rest.split("```").next()).unwrap();

@@ -15,6 +15,7 @@ mod mishaps;
 #[cfg(all(feature = "nats", feature = "sqlite"))]
 mod nodes;
 mod order;
+mod outputs;
 mod pacing;
 mod processors;
 mod recording;
@@ -26,6 +27,7 @@ mod scripts;
 mod sites;
 mod snapshots;
 mod state;
+mod stops;
 mod study;
 mod support;
 mod tasks;

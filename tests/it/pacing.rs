@@ -30,7 +30,7 @@ fn a_late_run_catches_up_slips_or_fails_and_skips_no_tick() {
         assert!(summary.lateness_us.quantile(on_time + 1e-9) > Some(900.0));
         assert_eq!(summary.lateness_us.max(), Some(50_000.0));
     }
-    let error = stumbling(WhenLate::FAIL).0.run_for(secs(1)).unwrap_err();
+    let error = stumbling(WhenLate::Fail(ms(10))).0.run_for(secs(1)).unwrap_err();
     assert_eq!((error.kind(), error.time()), (ErrorKind::Late, Some(ms(101).into())));
     assert_error(Err::<(), _>(error), &["50ms late", "10ms"]);
 }
@@ -65,7 +65,8 @@ fn neither_speed_nor_a_long_pause_causes_a_timeout() {
 
     for speed in [0.01, 1.0, 100.0] {
         let clock = FakeClock::default();
-        let plugin = SimPlugin::default().paced(Pace::speed(speed).when_late(WhenLate::FAIL));
+        let plugin =
+            SimPlugin::default().paced(Pace::speed(speed).when_late(WhenLate::Fail(ms(10))));
         let thread = SimThread::spawn(plugin.wall_clock(clock.clone()), |app| {
             add_heartbeat(app);
             let control = app.control();

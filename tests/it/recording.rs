@@ -38,7 +38,7 @@ fn a_paced_run_with_input_and_the_hosts_latencies_replays_on_any_host() {
         let mut run =
             Run::start(&model(ms(3)), SimPlugin::default().paced(Pace::speed(1.0))).unwrap();
         run.record(&journal).unwrap();
-        let control = run.simulation().control();
+        let control = run.simulation_mut().control();
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 for ping in 0..5 {
@@ -172,52 +172,6 @@ fn diff_names_the_first_time_agent_and_component_with_both_values() {
         2,
         &["Cargo.toml", "not a Tickwright journal"],
     );
-}
-
-#[test]
-fn an_output_that_cannot_or_must_not_be_written_is_refused_before_the_run() {
-    let folder = tempfile::tempdir().unwrap();
-    let notes = folder.path().join("notes.txt");
-    std::fs::write(&notes, "do not lose me").unwrap();
-    let endless = "run multirate --for 100years";
-    for option in ["--record", "--save"] {
-        assert_exit(command(endless).arg(option).arg(&notes), 2, &["notes.txt", "it exists"]);
-    }
-    for option in ["--record", "--save", "--csv"] {
-        assert_exit(
-            command(endless).arg(option).arg(folder.path().join("no/folder")),
-            2,
-            &["cannot write"],
-        );
-        assert_exit(command(endless).arg(option).arg(folder.path()), 2, &["cannot write"]);
-    }
-    let twice = folder.path().join("twice");
-    assert_exit(
-        command(endless).arg("--record").arg(&twice).arg("--save").arg(&twice),
-        2,
-        &["named twice"],
-    );
-    assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
-    assert_eq!(std::fs::read_to_string(notes).unwrap(), "do not lose me");
-}
-
-#[test]
-fn a_refused_run_leaves_the_last_runs_files_alone() {
-    let folder = tempfile::tempdir().unwrap();
-    let (journal, csv, nowhere) =
-        ["journal", "csv", "no/folder"].map(|it| folder.path().join(it)).into();
-    let run = |span: &str, journal: &Path, csv: &Path| {
-        let mut command = command("run cartpole --for");
-        command.arg(span).arg("--record").arg(journal).arg("--csv").arg(csv);
-        command
-    };
-    stdout(&mut run("1s", &journal, &csv));
-    let contents = || [&journal, &csv].map(|path| std::fs::read(path).unwrap());
-    let before = contents();
-    assert_exit(&mut run("2s", &journal, &nowhere), 2, &["cannot write"]);
-    assert_exit(&mut run("2s", &nowhere, &csv), 2, &["cannot write"]);
-    assert_exit(&mut run("600years", &journal, &csv), 2, &["584 years"]);
-    assert_eq!(contents(), before);
 }
 
 const JOURNAL: &str = "tests/fixtures/cartpole-v1.journal";

@@ -62,3 +62,15 @@ fn the_pole_follows_the_textbook_and_falls_when_the_controller_is_too_slow() {
     let fallen = run("cartpole", "latency=130ms", secs(30));
     assert_eq!((fallen.metric("fell_at_ms"), fallen.now), (Some(5618.0), ms(5618).into()));
 }
+
+#[test]
+fn a_parameter_can_be_negative_and_a_key_that_could_never_be_set_is_refused() {
+    fn with_key(key: &'static str, params: &mut Params) -> Result<Model, BadInput> {
+        let offset: i32 = params.get(key, "0", "")?;
+        Ok(Model::new(ms(offset.unsigned_abs().into()), |_| Ok(())))
+    }
+    let sound = Scenario::new("sound", "", |params| with_key("max_offset", params));
+    assert_eq!(sound.model(["Max-Offset=-7"]).unwrap().duration(), ms(7));
+    let unsound = Scenario::new("unsound", "", |params| with_key("Max-Offset", params));
+    crate::support::assert_error(unsound.model([]).map(drop), &["declare it as `max_offset`"]);
+}

@@ -151,7 +151,7 @@ fn assert_resumes(model: &Model, millis: impl Iterator<Item = u64>, is_direct: b
     let straight = model.run(plugin()).unwrap();
     let mut saved = Run::start(model, plugin()).unwrap();
     for time in millis.map(ms) {
-        let so_far = saved.simulation().now();
+        let so_far = saved.simulation_mut().now();
         saved.run_for(SimTime::from(time) - so_far).unwrap();
         assert_eq!(saved.save(&path), Ok(None));
         let snapshot = Recording::read_snapshot(&path).unwrap();

@@ -231,6 +231,38 @@ fn a_sweep_resumes_after_a_crash_and_refuses_another_sweeps_file() {
 }
 
 #[test]
+fn a_sweep_tells_its_rows_by_what_each_combination_was_made_from() {
+    let folder = tempfile::tempdir().unwrap();
+    let sweep = |line: &str| {
+        let mut command = command(&format!("sweep {line} --for 1s"));
+        command.current_dir(&folder);
+        command
+    };
+    let is_taken_up = |line: &str| sweep(line).output().unwrap().status.success();
+    // The default of `wants` is 3 for one size, and 8 for the other.
+    assert!(is_taken_up("schelling --out a.csv --vary size=small,large"));
+    assert!(is_taken_up("schelling --out a.csv --vary size=large,small"));
+    let other = "schelling --out a.csv --vary size=small,large --set wants=3";
+    assert_exit(&mut sweep(other), 2, &["size=large had other parameters"]);
+    assert_exit(&mut sweep("schelling --out a.csv"), 2, &["different sweep", "varies"]);
+
+    let draw = |corner: char| {
+        let map = format!("type octile\nheight 3\nwidth 3\nmap\n{corner}..\n...\n...\n");
+        std::fs::write(folder.path().join("floor.map"), map).unwrap();
+    };
+    let patrol = |vary| format!("patrol --out b.csv --set map=floor.map robots=1 --vary {vary}");
+    draw('.');
+    assert!(is_taken_up(&patrol("beams=8,9 range=5")));
+    draw('@');
+    assert_exit(&mut sweep(&patrol("range=5 beams=8,9")), 2, &["has changed"]);
+
+    let path = folder.path().join("a.csv");
+    std::fs::write(&path, std::fs::read_to_string(&path).unwrap().replace(',', ";")).unwrap();
+    let again = "schelling --out a.csv --vary size=small,large";
+    assert_exit(&mut sweep(again), 2, &["has no `size`", "commas"]);
+}
+
+#[test]
 fn a_failed_run_is_a_row_with_its_error_and_text_stays_text() {
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("out.csv");

@@ -67,8 +67,7 @@ impl Engine {
         self.run_jobs_through(Phase::Act, world)?;
         if self.tasks.is_in_use() {
             self.hand_out_cores(world)?;
-            // A result with no latency belongs to this tick. If the wait is interrupted, the
-            // next run takes it up at this instant.
+            // A result with no latency belongs to this tick, so nothing interrupts this wait.
             let _ = self.settle_tasks(self.core.now);
         }
         self.core.round = self.core.round.saturating_add(1);

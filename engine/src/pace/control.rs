@@ -53,6 +53,7 @@ pub struct Status {
 
 /// What a simulation is doing.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Activity {
     /// No run is under way.
     AtRest,

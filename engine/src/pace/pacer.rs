@@ -7,11 +7,12 @@ use super::control::Orders;
 use super::{Activity, Control, Input, WallClock};
 use crate::error::{ErrorKind, SimError, SimResult};
 use crate::time::nanos;
-use crate::{Histogram, SimPlugin, SimTime, ms, ns};
+use crate::{Histogram, SimPlugin, SimTime, ns};
 
 /// How a run follows the wall clock. Each tick aims at an absolute time, so errors never add up,
 /// and no tick is ever skipped.
 #[derive(Clone, Copy, Debug, PartialEq)]
+#[non_exhaustive]
 pub struct Pace {
     /// Virtual seconds for each second on the wall.
     pub speed: f64,
@@ -41,11 +42,6 @@ pub enum WhenLate {
     Slip,
     /// Catches up if it is at most this late, and otherwise ends with an error.
     Fail(Duration),
-}
-
-impl WhenLate {
-    /// Fails when more than 10 ms late, which is above the usual jitter of a desktop system.
-    pub const FAIL: Self = Self::Fail(ms(10));
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

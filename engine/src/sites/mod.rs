@@ -197,12 +197,16 @@ impl Simulation {
             return Err(failure);
         }
         self.prepare()?;
-        self.has_run = true;
-        let Some(windows) = &mut self.windows else {
-            return Engine::with(self.sites[0].world_mut(), |engine, world| {
-                engine.run(world, horizon)
-            });
+        let stopped = match &mut self.windows {
+            Some(windows) => windows.run(&mut self.sites, horizon.end, peers),
+            None => Engine::with(self.sites[0].world_mut(), |it, world| it.run(world, horizon)),
         };
-        windows.run(&mut self.sites, horizon.end, peers)
+        let is_before_first_tick = |site: &mut App| {
+            Engine::with(site.world_mut(), |engine, _| engine.next_due() == SimTime::ZERO)
+        };
+        self.has_run = self.has_run
+            || stopped != Ok(Stopped::Interrupted)
+            || !self.sites.iter_mut().any(is_before_first_tick);
+        stopped
     }
 }

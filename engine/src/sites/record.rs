@@ -83,6 +83,13 @@ impl Simulation {
         self.sites.iter_mut().flat_map(take).collect()
     }
 
+    /// Keeps nothing more for [`Self::take_journal`], until that is called again.
+    pub fn stop_journal(&mut self) {
+        for site in &mut self.sites {
+            Engine::with(site.world_mut(), |engine, _| engine.state.journal = None);
+        }
+    }
+
     /// Has the runs up to `until` take their input, forks, and measured and live latencies from a
     /// journal, and not from the host. These entries are not journaled again.
     pub fn follow<'a>(

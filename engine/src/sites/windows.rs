@@ -126,12 +126,12 @@ impl Stretch<'_> {
                 self.windows.open_window = (start <= self.end).then_some(last);
             }
             let last = self.windows.open_window.map_or(self.end, |last| last.min(self.end));
-            let progress = self.run_sites_through(last);
-            if progress == Ok(Progress::Done) {
+            let outcome = self.run_sites_through(last);
+            if outcome.is_ok() {
                 self.windows.open_window.take_if(|last| *last <= self.windows.now);
                 is_at_end = self.windows.now == self.end;
             }
-            start = self.exchange(progress.err())?;
+            start = self.exchange(outcome.err())?;
         }
     }
 
@@ -186,7 +186,8 @@ impl Stretch<'_> {
     }
 
     /// Runs every site even if one fails, and reports the earliest error by time and site.
-    fn run_sites_through(&mut self, last: SimTime) -> SimResult<Progress> {
+    fn run_sites_through(&mut self, last: SimTime) -> SimResult {
+        let mut is_stop_put_off = false;
         loop {
             self.windows.crew.run(&mut self.sites, |site| site.run_through(last));
             let sites = self.sites.iter();
@@ -198,12 +199,16 @@ impl Stretch<'_> {
                 return Err(failure.clone());
             }
             if sites.clone().all(|site| site.outcome == Ok(Progress::Done)) {
-                return Ok(Progress::Done);
+                break;
             }
-            if self.interrupt() {
-                return Ok(Progress::Interrupted);
-            }
+            // A stop waits for the window's end: no replay could bring the sites to different times.
+            is_stop_put_off = self.interrupt();
+            self.windows.pacer.control.clear_stop();
         }
+        if is_stop_put_off {
+            self.windows.pacer.control.stop();
+        }
+        Ok(())
     }
 
     /// Carries the mail between the sites, and returns when the next window starts.

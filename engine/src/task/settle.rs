@@ -80,7 +80,8 @@ impl Engine {
             if bound > limit {
                 return Waited::Past(bound);
             }
-            if control.is_stop_requested() {
+            // A result that may be due now belongs to this tick, which a stop must not cut in two.
+            if bound > self.core.now && control.is_stop_requested() {
                 return Waited::Interrupted;
             }
             if may_claim && compute.try_run()

@@ -25,6 +25,7 @@ pub use cluster::{Cluster, Nodes};
 pub use conduct::{Standing, conduct, delete};
 pub use logs::Log;
 #[cfg(feature = "nats")]
+#[doc(hidden)]
 pub use logs::nats::{Assignment, Queue, Sweep};
 pub use via::Via;
 

@@ -109,7 +109,9 @@ impl FromStr for Via {
     fn from_str(text: &str) -> Result<Self, SimError> {
         match text.split_once(':') {
             #[cfg(feature = "sqlite")]
-            Some(("sqlite", path)) if !path.is_empty() => {
+            Some(("sqlite", path)) if !path.trim_start_matches('/').is_empty() => {
+                // As in a URL. Two slashes would otherwise be the root of the file system.
+                let path = path.strip_prefix("//").unwrap_or(path);
                 Ok(Self::new(text.to_owned(), Place::Sqlite(path.into())))
             }
             #[cfg(feature = "nats")]

@@ -9,6 +9,8 @@ use tickwright_engine::{ErrorKind, SimError};
 /// there before. Dropping it discards it.
 pub struct NewFile {
     path: PathBuf,
+    /// Where `path` leads, so that a link stays a link.
+    target: PathBuf,
     partial: PathBuf,
     writer: BufWriter<File>,
     /// Kept for `finish`, since not every writer of a format passes errors on.
@@ -18,13 +20,22 @@ pub struct NewFile {
 impl NewFile {
     /// Starts a file beside that path. It fails if the path could not be written.
     pub fn create(path: &Path) -> Result<Self, SimError> {
-        if path.metadata().is_ok_and(|existing| !existing.is_file()) {
+        let existing = path.metadata().ok();
+        if existing.as_ref().is_some_and(|it| !it.is_file())
+            || path.to_string_lossy().ends_with(std::path::is_separator)
+        {
             return Err(write_error(path, "it is not a plain file"));
         }
-        let partial = path.with_added_extension(format!("{}.partial", std::process::id()));
+        let (target, permissions) = (real_path(path), existing.map(|it| it.permissions()));
+        if permissions.as_ref().is_some_and(|it| it.readonly()) {
+            return Err(write_error(path, "it is read-only").help("name another file"));
+        }
+        let partial = target.with_added_extension(format!("{}.partial", std::process::id()));
         let file = File::create(&partial).map_err(|fault| write_error(path, fault))?;
+        // Some file systems have no permissions to keep.
+        let _ = permissions.map(|permissions| file.set_permissions(permissions));
         let writer = BufWriter::with_capacity(1 << 16, file);
-        Ok(Self { path: path.to_owned(), partial, writer, first_fault: None })
+        Ok(Self { path: path.to_owned(), target, partial, writer, first_fault: None })
     }
 
     /// Fails if any write has failed.
@@ -37,7 +48,7 @@ impl NewFile {
         self.check()?;
         let finished = self.writer.flush().and_then(|()| {
             self.writer.get_ref().sync_all()?;
-            std::fs::rename(&self.partial, &self.path)?;
+            std::fs::rename(&self.partial, &self.target)?;
             self.writer.get_ref().try_clone()
         });
         finished.map_err(|fault| write_error(&self.path, fault))
@@ -72,6 +83,15 @@ impl Drop for NewFile {
         // A finished file is no longer there, and an earlier error is the one to report.
         let _ = std::fs::remove_file(&self.partial);
     }
+}
+
+/// The same for every way to name one file, whether or not it exists yet.
+pub fn real_path(path: &Path) -> PathBuf {
+    let in_real_folder = || {
+        let full = std::path::absolute(path).ok()?;
+        Some(full.parent()?.canonicalize().ok()?.join(full.file_name()?))
+    };
+    path.canonicalize().ok().or_else(in_real_folder).unwrap_or_else(|| path.to_owned())
 }
 
 /// Replaces a file in one step. Returns the new file, ready to be added to.

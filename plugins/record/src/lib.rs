@@ -10,7 +10,8 @@ mod recording;
 mod sheet;
 
 pub use difference::{Difference, first_difference};
-pub use files::{NewFile, check_writable, write_whole};
+#[doc(hidden)]
+pub use files::{NewFile, check_writable, real_path, write_whole};
 #[cfg(feature = "sqlite")]
 pub use mail_log::{MailLog, MailWatcher, OpenMailLog};
 pub use recording::{JournalWriter, Milestone, Recording, Setup};

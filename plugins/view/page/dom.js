@@ -72,11 +72,13 @@ export function blank(canvas) {
   return context;
 }
 
-/** @param {() => void} redraw Called when the page's width or its colours change. */
+/** @param {() => void} redraw Called when the page's width, the window or the colours change. */
 export function onLayout(redraw) {
   let width = document.body.clientWidth;
   new ResizeObserver(() => {
     if (width !== (width = document.body.clientWidth)) requestAnimationFrame(redraw);
   }).observe(document.body);
+  // The height of a canvas can follow the window's.
+  addEventListener("resize", () => requestAnimationFrame(redraw));
   darkMode.addEventListener("change", redraw);
 }

@@ -1,5 +1,6 @@
 //! `sweep`: a run for each combination of some values and seeds, on every core or on workers.
 
+mod identity;
 mod plan;
 #[cfg_attr(not(feature = "nats"), path = "no_remote.rs")]
 pub(super) mod remote;
@@ -16,6 +17,7 @@ use clap::Args;
 use tickwright_engine::{ErrorKind, SimError, SimPlugin};
 use tickwright_record::{Row, Sheet, check_writable};
 
+use self::identity::Identity;
 use self::plan::Plan;
 use super::options::{Choice, Patience, Threads};
 use super::outputs::{check_distinct, with_metrics};
@@ -56,7 +58,8 @@ pub(super) fn sweep(
     out: &mut dyn Write,
 ) -> Result<(), Failure> {
     let plan = Plan::new(options.choice.read(scenarios)?, &options.vary, options.seeds)?;
-    check_distinct(options.report.iter().chain([&options.out]))?;
+    let beside = Identity::path_beside(&options.out);
+    check_distinct(options.report.iter().chain([&options.out, &beside]).chain(&plan.sources))?;
     options.report.iter().try_for_each(|path| check_writable(path)).map_err(BadInput::from)?;
     let open_queue = |via: &String| remote::open_queue(&options.patience.via(via)?, scenarios);
     let queue = options.via.as_ref().map(open_queue).transpose()?;
@@ -115,6 +118,10 @@ pub(super) fn sweep(
 
 fn cell<'a>(row: &'a Row, column: &str) -> Option<&'a str> {
     row.iter().find(|cell| cell.0 == column).map(|cell| cell.1.as_str())
+}
+
+fn spelled(cells: &Row) -> String {
+    cells.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(" ")
 }
 
 /// Hands each run's row to `finish` as it ends.

@@ -1,14 +1,13 @@
 //! Which runs a sweep has, and which of them a file already holds.
 
-use std::collections::{BTreeMap, HashMap};
-use std::path::Path;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
-use serde::{Deserialize, Serialize};
 use tickwright_record::{Row, Sheet, write_whole};
-use xxhash_rust::xxh3::xxh3_64;
 
-use super::cell;
+use super::identity::{Identity, SCENARIO};
+use super::{ERROR, cell, spelled};
 use crate::cli::options::Chosen;
 use crate::scenario::{BadInput, Model, normal_key};
 
@@ -21,19 +20,11 @@ pub(super) struct Plan<'a> {
     pub varied: Vec<(String, Vec<String>)>,
     pub seeds: usize,
     runs: usize,
+    /// The files that the runs read.
+    pub sources: BTreeSet<PathBuf>,
     identity: Identity,
     /// The latest combination's model, so that its seeds share what it has loaded.
     latest: Mutex<Option<(usize, Model)>>,
-}
-
-/// What the rows of one file have in common. It is stored beside the file, which has no place for it.
-#[derive(Default, PartialEq, Serialize, Deserialize)]
-struct Identity {
-    format: u32,
-    /// The scenario, the duration, the varied keys and the other parameters.
-    fixed: BTreeMap<String, String>,
-    /// A fingerprint of what was read from each file, by the setting that names it.
-    files: BTreeMap<String, String>,
 }
 
 impl<'a> Plan<'a> {
@@ -49,44 +40,32 @@ impl<'a> Plan<'a> {
             return Err(BadInput::new(format!("the sweep has more than {MAX_RUNS} runs"))
                 .help("split it, or vary less"));
         }
-        let (identity, latest) = (Identity { format: 1, ..Identity::default() }, Mutex::default());
-        let mut plan = Self { chosen, varied, seeds: seeds as usize, runs, identity, latest };
-        for index in (0..runs).step_by(plan.seeds).rev() {
-            plan.identify(&plan.model(index)?);
+        let (identity, sources, latest) = Default::default();
+        let seeds = seeds as usize;
+        let mut plan = Self { chosen, varied, seeds, runs, sources, identity, latest };
+        for index in (0..runs).step_by(seeds).rev() {
+            let model = plan.model(index)?;
+            plan.identity.add(plan.settings(index), &model);
+            plan.sources.extend(model.sources().iter().cloned());
         }
         Ok(plan)
     }
 
-    fn identify(&mut self, model: &Model) {
-        let (setup, Identity { fixed, files, .. }) = (model.setup(), &mut self.identity);
-        fixed.clone_from(&setup.settings);
-        fixed.extend(self.varied.iter().map(|(key, _)| (key.clone(), "varied".to_owned())));
-        fixed.insert("the scenario".to_owned(), setup.scenario.clone());
-        fixed.insert("--for".to_owned(), format!("{:?}", model.duration()));
-        for (key, contents) in &setup.files {
-            // How a file is read can depend on the other parameters.
-            let varied: Vec<_> =
-                self.varied.iter().map(|(key, _)| setup.settings[key].as_str()).collect();
-            files.insert(format!("{key} for {varied:?}"), format!("{:016x}", xxh3_64(contents)));
-        }
-    }
-
     /// The scenario, and what else all the runs share.
     pub fn common_settings(&self) -> (String, BTreeMap<String, String>) {
-        let mut fixed = self.identity.fixed.clone();
-        fixed.retain(|key, _| self.keys().all(|varied| varied != key));
+        let mut fixed = self.identity.common.clone();
         let (first, last) = (self.label(0).1, self.label(self.seeds - 1).1);
         let seeds = if first == last { first.to_string() } else { format!("{first} to {last}") };
         fixed.insert("seeds".to_owned(), seeds);
-        (fixed.remove("the scenario").unwrap_or_default(), fixed)
+        (fixed.remove(SCENARIO).unwrap_or_default(), fixed)
     }
 
     /// What a server calls it: the same whenever it is taken up again for this file.
     #[cfg(feature = "nats")]
     pub fn name(&self, path: &Path) -> String {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let text = serde_json::to_vec(&(&self.identity.fixed, path.to_string_lossy()));
-        format!("sweep-{:016x}", xxh3_64(&text.expect("plain data")))
+        let text = serde_json::to_vec(&(&self.identity.common, path.to_string_lossy()));
+        format!("sweep-{:016x}", xxhash_rust::xxh3::xxh3_64(&text.expect("plain data")))
     }
 
     /// The columns that every row begins with.
@@ -130,7 +109,7 @@ impl<'a> Plan<'a> {
 
     /// Marks the file as this sweep's, and returns the row that it already has for each run.
     pub fn claim(&self, path: &Path) -> Result<Vec<Option<Row>>, BadInput> {
-        let (mut rows, beside) = (vec![None; self.runs], path.with_added_extension("sweep"));
+        let (mut rows, beside) = (vec![None; self.runs], Identity::path_beside(path));
         if path.metadata().is_ok_and(|file| file.len() > 0) {
             let foreign = |fault: String| {
                 BadInput::new(format!("{} is from a different sweep: {fault}", path.display()))
@@ -145,42 +124,27 @@ impl<'a> Plan<'a> {
             let indices: HashMap<_, _> =
                 (0..self.runs).map(|index| (self.label(index).0, index)).collect();
             for row in Sheet::read(path)? {
-                let label =
-                    |column: &str| (column.to_owned(), cell(&row, column).unwrap_or("").to_owned());
-                let label: Row = self.keys().chain(["seed"]).map(label).collect();
-                let index = indices
-                    .get(&label)
-                    .ok_or_else(|| foreign(format!("it has a row for {label:?}")))?;
+                let label = self.label_of(&row, path)?;
+                let index = indices.get(&label).ok_or_else(|| {
+                    foreign(format!("it has a row for {}", spelled(&label)))
+                        .help("keep the earlier values and seeds in this one, or name another file")
+                })?;
                 rows[*index] = Some(row);
             }
         }
         write_whole(&beside, &serde_json::to_vec_pretty(&self.identity).expect("plain data"))?;
         Ok(rows)
     }
-}
 
-impl Identity {
-    /// What keeps the stored sweep's rows from being this one's. More values and seeds do not.
-    fn contrast(&self, stored: &Self) -> Option<String> {
-        if stored.format != self.format {
-            return Some(format!("its format is version {}", stored.format));
-        }
-        let is_other = |key: &&String| self.fixed.get(*key) != stored.fixed.get(*key);
-        if let Some(key) =
-            ["the scenario".to_owned()].iter().chain(self.fixed.keys()).find(is_other)
-        {
-            return Some(format!(
-                "there, {key} is {}",
-                stored.fixed.get(key).map_or("unset", |it| it)
-            ));
-        }
-        let is_changed =
-            |(name, hash): &(&String, &String)| self.files.get(*name).is_some_and(|it| it != *hash);
-        stored
-            .files
-            .iter()
-            .find(is_changed)
-            .map(|(name, _)| format!("the file of {name} has changed"))
+    fn label_of(&self, row: &Row, path: &Path) -> Result<Row, BadInput> {
+        let needed = |column: &str| {
+            let cause = || format!("a row of {} has no `{column}`", path.display());
+            let help = "save it with commas between the cells, and the sweep's own column names";
+            let value = cell(row, column).ok_or_else(|| BadInput::new(cause()).help(help))?;
+            Ok((column.to_owned(), value.to_owned()))
+        };
+        let label = self.keys().chain(["seed"]).map(needed).collect::<Result<_, BadInput>>()?;
+        needed(if cell(row, ERROR).is_some() { ERROR } else { "digest" }).map(|_| label)
     }
 }
 

@@ -13,7 +13,7 @@ use tickwright_engine::{ErrorKind, SimError};
 use tickwright_record::{Row, Setup};
 
 use super::plan::Plan;
-use super::{failed, run_one};
+use super::{failed, run_one, spelled};
 use crate::cli::options::{Patience, Threads, parse};
 use crate::cli::tell;
 use crate::scenario::{Failure, Scenario};
@@ -136,8 +136,7 @@ fn perform(scenarios: &[Scenario], assignment: Assignment) -> Row {
     if assignment.failed_attempts >= MAX_ATTEMPTS {
         return failed(label, &format!("{MAX_ATTEMPTS} workers died while they had this run"));
     }
-    let cells: Vec<_> = label.iter().map(|(key, value)| format!("{key}={value}")).collect();
-    tell(format_args!("running {} {}", setup.scenario, cells.join(" ")));
+    tell(format_args!("running {} {}", setup.scenario, spelled(&label)));
     let model = || {
         let setup = Setup { files: decode(assignment.attachment)?, ..setup };
         Ok(Scenario::recall(scenarios, &setup)?.lasting(duration))

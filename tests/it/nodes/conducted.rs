@@ -44,15 +44,19 @@ over_shared_logs!(n4_every_site_halts_at_each_grant);
 fn a_program_that_is_not_tickwright_grants_the_time() {
     let Some((server, python)) = Server::start("").zip(program("python3")) else { return };
     let (scenario, address) = (SCENARIOS[1].0, format!("127.0.0.1:{}", server.port));
-    let script = ["examples/conductor.py", &address, "co", "40", "100"];
-    let mut conductor = Process::of(Command::new(python).args(script));
+    let script = ["examples/conductor.py", &address, "co", "40", "40", "100"];
+    let mut conductor = Process::of(Command::new(&python).args(script));
     let nodes = start_two(scenario, 100, &format!("--via {} --run co", server.url()));
 
     let output = conductor.ends(0, &[]);
     let statuses: Vec<Value> = output.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
     assert_status(&statuses[0], "waiting", &plain_result(scenario, 40));
-    assert_status(&statuses[1], "finished", &plain_result(scenario, 100));
+    assert_eq!(statuses[1], statuses[0]);
+    assert_status(&statuses[2], "finished", &plain_result(scenario, 100));
     nodes.into_iter().for_each(|mut node| _ = node.ends(0, &[]));
+
+    let again = Process::of(Command::new(python).args(script)).ends(0, &[]);
+    assert_eq!(serde_json::from_str::<Value>(&again).unwrap(), statuses[2]);
 }
 
 #[test]

@@ -144,3 +144,11 @@ fn wrong_options_are_refused_before_anything_is_written() {
     assert_eq!(std::fs::read_dir(folder.path()).unwrap().count(), 1);
     assert_eq!(std::fs::read(&foreign).unwrap(), contents);
 }
+
+#[test]
+fn a_sqlite_path_with_the_slashes_of_a_url_is_still_relative() {
+    let folder = tempfile::tempdir().unwrap();
+    let line = "run phold --for 1ms --via sqlite://log.sqlite --run a";
+    Process::of(crate::cli::command(line).current_dir(&folder)).ends(0, &[]);
+    assert!(folder.path().join("log.sqlite").exists());
+}

@@ -163,6 +163,7 @@ fn another_web_page_cannot_use_the_api_and_a_token_is_enforced() {
         assert_eq!(served.api.call("status", None, &[header]).0, 403, "{header:?}");
     }
     served.api.wait_until_paused_at(0);
+    assert_eq!(served.api.call("pause", None, &[]).0, 405);
     let taken = served.api.0.trim_start_matches("http://").trim_end_matches('/');
     assert_exit(command("run cartpole --serve").arg(taken), 2, &["cannot listen", "free port"]);
     assert_exit(
@@ -178,8 +179,9 @@ fn another_web_page_cannot_use_the_api_and_a_token_is_enforced() {
         [with(""), with("Bearer correct"), with(&format!("Bearer {token}"))],
         [401, 401, 200]
     );
+    assert!(!served.api.0.contains(token));
     let Some(browser) = Browser::start() else { return };
-    browser.open(&served.api.0);
+    browser.open(&served.api.0.replace("$TICKWRIGHT_TOKEN", token));
     browser.wait_for_text("#activity", "paused");
 }
 

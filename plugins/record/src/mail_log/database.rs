@@ -44,11 +44,17 @@ impl Database {
         // SQLite gives some relative names, such as `:memory:`, a meaning of their own.
         let connection = Connection::open_with_flags(Path::new(".").join(path), flags)
             .map_err(|it| refuse(&it))?;
-        let identify = "SELECT * FROM pragma_application_id, (SELECT count(*) FROM sqlite_schema)";
-        let (id, tables): (i32, i64) =
+        let identify = "SELECT * FROM pragma_application_id, pragma_user_version, \
+                        (SELECT count(*) FROM sqlite_schema)";
+        let (id, version, tables): (i32, i64, i64) =
             connection.query_row(identify, [], |row| row.try_into()).map_err(|it| refuse(&it))?;
         if id != APPLICATION_ID && tables > 0 {
             return Err(refuse(&"it is a database of another kind"));
+        }
+        if version > FORMAT_VERSION.into() {
+            let fault =
+                format!("its format is version {version}, and this release knows {FORMAT_VERSION}");
+            return Err(refuse(&fault));
         }
         let set_up = format!(
             "PRAGMA page_size = 8192; PRAGMA journal_mode = WAL; PRAGMA synchronous = NORMAL;

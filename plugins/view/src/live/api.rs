@@ -82,6 +82,9 @@ pub(super) fn routes(api: Arc<Api>) -> Router {
         .route("/agents/{agent}", get(look_up))
         .route("/input", post(send_input))
         .route("/film", post(film))
+        .method_not_allowed_fallback(async || {
+            Refusal::new(StatusCode::METHOD_NOT_ALLOWED, "GET status or an agent; POST the rest")
+        })
         .layer(from_fn_with_state(api.clone(), admit));
     // The page holds no data. It must not be framed, or another could lure clicks onto it.
     let page = ([(CONTENT_SECURITY_POLICY, "frame-ancestors 'none'")], Html(Page::RUN.html("")));
@@ -133,7 +136,8 @@ async fn send_input(api: Shared, body: Bytes) -> Answer {
     let Some(send) = api.inputs.get(&kind) else {
         let known: Vec<_> = api.inputs.keys().collect();
         return Err(Refusal::bad(format!(
-            "this run takes no `{kind}`, only {known:?}; a model declares each with `accept_input`"
+            "this run takes no `{kind}`, only {known:?}; a model declares each with \
+             `accept_input`, and a replay takes none"
         )));
     };
     let to = match to.as_deref().map(|to| (to, to.parse::<tickwright_engine::AgentId>())) {
@@ -168,11 +172,11 @@ impl Api {
         let status = self.control.status();
         let (activity, waiting_for) = match status.activity {
             _ if has_ended => ("ended", None),
-            Activity::AtRest | Activity::Running => ("running", None),
             Activity::Paused => ("paused", None),
             Activity::WaitingForTask { task, owner } => {
                 ("waiting", Some(json!({"task": task, "owner": owner.map(|it| it.to_string())})))
             }
+            _ => ("running", None),
         };
         json!({
             "now_ns": status.now,

@@ -150,7 +150,8 @@ async fn persist<T>(
         if left().is_zero() {
             let cause = format!("{via} has been of no use for {:?}: {fault}", via.timeout);
             return Err(SimError::new(ErrorKind::Unreachable, cause).help(
-                "see that the server runs, has room and can be reached, then start this again",
+                "see that the server runs, has room and can be reached, and that the run has not \
+                 been deleted; then start this again",
             ));
         }
         if began.elapsed() >= Via::LONG_WAIT && !std::mem::replace(&mut has_told, true) {

@@ -43,7 +43,7 @@ pub struct Queue {
 pub struct Assignment<'a> {
     /// What was given to [`Sweep::add`].
     pub job: &'a [u8],
-    /// What was given with it, or nothing if the server has lost that.
+    /// What was given with it.
     pub attachment: &'a [u8],
     /// How many workers have taken it before, and fallen silent.
     pub failed_attempts: u64,
@@ -111,18 +111,13 @@ impl Queue {
             pull.next().await.transpose()
         })?;
         let Some(taken) = taken else { return Ok(false) };
-        // A run that cannot be read, or whose sweep has been deleted, is dropped.
+        // A run that cannot be read, or whose sweep or attachment is gone, is dropped. A sweep that
+        // still misses it adds it again.
         if let Ok(Order { sweep, attachment, job }) = Frame::WORK.open(&taken.payload, "a run")
             && let space = (Space { name: sweep })
             && space.get(&self.connection, CHARTER)?.is_some()
+            && self.fetch(attachment, &space, &taken)?
         {
-            if self.attachment.0 != attachment {
-                // On a connection of its own, since this one is busy with holding the run.
-                let fetch = || space.get(&Connection::open(&self.connection.via)?, &attachment);
-                let bytes = self.holding(&taken, fetch)?;
-                let whole = bytes.filter(|bytes| attachment_name(bytes) == attachment);
-                self.attachment = whole.map(|bytes| (attachment, bytes)).unwrap_or_default();
-            }
             let failed_attempts = taken.info().map_or(0, |info| info.delivered.max(1) as u64 - 1);
             let assignment =
                 Assignment { job: &job, attachment: &self.attachment.1, failed_attempts };
@@ -133,6 +128,18 @@ impl Queue {
             }
         }
         self.connection.persist(async || taken.double_ack().await).map(|()| true)
+    }
+
+    /// Returns false if the server has lost the attachment.
+    fn fetch(&mut self, name: String, space: &Space, taken: &Message) -> SimResult<bool> {
+        if self.attachment.0 != name {
+            // On a connection of its own, since this one is busy with holding the run.
+            let get = || space.get(&Connection::open(&self.connection.via)?, &name);
+            let whole = self.holding(taken, get)?.filter(|bytes| attachment_name(bytes) == name);
+            let Some(bytes) = whole else { return Ok(false) };
+            self.attachment = (name, bytes);
+        }
+        Ok(true)
     }
 
     /// Does something on another thread, while this one keeps its hold on the run.
@@ -232,6 +239,7 @@ impl Sweep {
         loop {
             if waited >= Via::LONG_WAIT && self.queue.is_empty()? {
                 self.suffix = self.queue.connection.client.new_inbox().replace('.', "");
+                self.attachments.clear();
                 return Ok(None);
             }
             waited += BEAT;
