@@ -23,6 +23,9 @@ const CREEP: f64 = 0.15;
 /// The share of the standoff that a body may close in a second.
 const INCHING: f64 = 0.5;
 
+/// As good as an infinite deceleration, which the arithmetic of braking cannot take.
+const SUDDEN: f64 = 1e6;
+
 /// The local planner's latest answer.
 #[derive(Component, Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Setpoint {
@@ -83,7 +86,7 @@ impl Brakes {
     pub fn new(body: &Body, drive: &Drive, blind_for: Duration) -> Self {
         Self {
             radius: body.radius,
-            deceleration: drive.max_acceleration,
+            deceleration: drive.max_acceleration.min(SUDDEN),
             blind_for: blind_for.as_secs_f64(),
         }
     }

@@ -30,5 +30,5 @@ pub use path::Path;
 pub use people::{PeoplePlugin, Person};
 pub use plugin::{NavigationJobs, NavigationPlugin};
 pub use roadmap::Roadmap;
-pub use route::{Blockage, Route, RouteRequest};
+pub use route::Route;
 pub use steer::{steer, steering_planner};

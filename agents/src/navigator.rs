@@ -15,12 +15,13 @@ use bevy_ecs::prelude::*;
 use glam::DVec2;
 use serde::{Deserialize, Serialize};
 use tickwright_engine::{
-    AgentId, Ending, Finished, InEnvironment, Inbox, JobTime, Latency, Random, SimTime, StartTask,
-    Task, TaskEnd, WhenBusy, ms, secs, us,
+    AgentId, Ending, Finished, InEnvironment, Inbox, JobTime, Latency, Random, SimError, SimTime,
+    StartTask, Task, TaskEnd, WhenBusy, ms, secs, us,
 };
-use tickwright_space::Environments;
+use tickwright_space::{Drive, Environments, Fix, Odometry, Readings, Scan};
 
-use crate::{Blockage, Estimate, NavigationJobs, Path, Roadmap, Route, RouteRequest, Setpoint};
+use crate::route::{Blockage, RouteRequest};
+use crate::{Estimate, NavigationJobs, Path, Roadmap, Route, Setpoint};
 
 /// How near to the end of a path counts as being there, in metres.
 pub(crate) const ARRIVED: f64 = 0.3;
@@ -50,6 +51,7 @@ pub struct Navigator {
     route: Path,
     setbacks: u32,
     metres_since_setback: f64,
+    is_cut_off: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -69,9 +71,17 @@ enum Stage {
 }
 
 impl Navigator {
-    /// Drops whatever it was doing, and heads for `goal`.
+    /// Heads for `goal`, unless it does already. It stands until it has a new route, so give a goal
+    /// that moves no more than once a second or so.
     pub fn go_to(&mut self, goal: DVec2) {
-        *self = Self { goal, stage: Stage::Waiting(SimTime::ZERO), ..Self::default() };
+        if self.goal() != Some(goal) {
+            *self = Self { goal, stage: Stage::Waiting(SimTime::ZERO), ..Self::default() };
+        }
+    }
+
+    /// Whether the map has no way to its goal. It keeps looking for one until it is given another.
+    pub fn is_cut_off(&self) -> bool {
+        self.is_cut_off
     }
 
     /// Where it is going, unless it has arrived or was never sent anywhere.
@@ -157,6 +167,16 @@ pub(crate) fn after<P: Send + Sync>(
     now + Duration::from_secs_f64(random.uniform(seconds))
 }
 
+type Equipment = (Has<Drive>, Has<Readings<Scan>>, Has<Readings<Odometry>>, Has<Readings<Fix>>);
+
+fn check_equipment(robot: AgentId, has: [bool; 4]) -> Result<(), SimError> {
+    let mut parts = ["a `Drive`", "a `Lidar`", "an `Odometer`", "a `PositionFix`"].iter().zip(has);
+    parts.find(|(_, has)| !has).map_or(Ok(()), |(part, _)| {
+        Err(SimError::setup(format!("agent {robot} cannot navigate without {part}"))
+            .help("add it, a sensor with `.every(rate)`"))
+    })
+}
+
 pub(crate) fn navigate(
     time: JobTime,
     roadmaps: Environments<Roadmap>,
@@ -166,6 +186,7 @@ pub(crate) fn navigate(
         &AgentId,
         Option<&InEnvironment>,
         &Estimate,
+        Equipment,
         &mut Navigator,
         &mut Random<Navigator>,
     )>,
@@ -177,7 +198,10 @@ pub(crate) fn navigate(
             navigator.stage = Stage::Waiting(time.now());
         }
     }
-    for (&robot, environment, estimate, mut navigator, mut random) in &mut robots {
+    for (&robot, environment, estimate, equipment, mut navigator, mut random) in &mut robots {
+        if navigator.goal().is_some() {
+            check_equipment(robot, equipment.into())?;
+        }
         let Some(pose) = estimate.pose() else { continue };
         if navigator.update(time.now(), pose.position, &mut random) {
             roadmaps.of(robot, environment)?;
@@ -221,9 +245,8 @@ fn take_route(
 ) {
     let Ok((mut navigator, mut random)) = robots.get_mut(plan.entity) else { return };
     // It has been given another goal since it asked.
-    if !matches!(navigator.stage, Stage::Planning { .. }) {
-        return;
-    }
+    let Stage::Planning { is_blocked } = navigator.stage else { return };
+    navigator.is_cut_off = !is_blocked && plan.result == Route::Nowhere;
     let gives_up = after(time.now(), PATIENCE, &mut random);
     navigator.stage = match plan.result {
         Route::ToGoal(route) => {

@@ -48,7 +48,8 @@ impl Path {
 
     /// Moves the mark on to the point nearest `position`, and returns how many metres it moved.
     pub fn advance(&mut self, position: DVec2) -> f64 {
-        let near = self.measured().take_while(|(_, along)| *along <= SEARCH_AHEAD).enumerate();
+        let is_near = |&(steps, (_, along)): &(usize, _)| steps <= 1 || along <= SEARCH_AHEAD;
+        let near = self.measured().enumerate().take_while(is_near);
         let away = |point: DVec2| point.distance_squared(position);
         let nearest = near.min_by(|a, b| away(a.1.0).total_cmp(&away(b.1.0)));
         let (steps, along) = nearest.map_or((0, 0.0), |(steps, (_, along))| (steps, along));

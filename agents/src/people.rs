@@ -16,7 +16,8 @@ use tickwright_view::{Colour, Pen, ViewApp};
 use crate::control::{Brakes, follow};
 use crate::estimate::outline;
 use crate::navigator::{ARRIVED, after};
-use crate::{Path, Roadmap, Route, RouteRequest, Situation, steer};
+use crate::route::RouteRequest;
+use crate::{Path, Roadmap, Route, Situation, steer};
 
 /// How often a person looks and chooses a step.
 const GLANCES_PER_SECOND: u32 = 10;

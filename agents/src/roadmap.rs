@@ -5,7 +5,7 @@ use std::sync::Arc;
 use bevy_ecs::prelude::*;
 use glam::DVec2;
 use tickwright_engine::Random;
-use tickwright_space::{Cell, Grid, Map, Occupancy};
+use tickwright_space::{Cell, Disc, Grid, Map, Occupancy};
 
 use crate::BLOCKED;
 
@@ -62,12 +62,21 @@ impl Roadmap {
         &self.costs
     }
 
-    /// The open node nearest to `point`, if there is one within a metre or so.
+    /// The open node nearest to `point`, if there is one within a metre or so, and not beyond a wall.
     pub fn node_near(&self, point: DVec2) -> Option<Cell> {
         let away = |cell: &Cell| self.costs.centre(*cell).distance_squared(point);
-        (self.costs.cells_near(point, 1.0 + self.costs.resolution()))
-            .filter(|&cell| self.costs[cell] != BLOCKED)
-            .min_by(|a, b| away(a).total_cmp(&away(b)))
+        let open = || {
+            let near = self.costs.cells_near(point, 1.0 + self.costs.resolution());
+            near.filter(|&cell| self.costs[cell] != BLOCKED)
+        };
+        let is_in_sight = |&cell: &Cell| {
+            let from = Disc { centre: self.costs.centre(cell), radius: 1e-6 };
+            // An estimate of a position can lie in a wall.
+            self.map.is_wall(point) || self.map.stops(from, point - from.centre).is_none()
+        };
+        let by_distance = |a: &Cell, b: &Cell| away(a).total_cmp(&away(b));
+        let nearest = open().min_by(by_distance).filter(is_in_sight);
+        nearest.or_else(|| open().filter(is_in_sight).min_by(by_distance))
     }
 
     /// Up to `count` random places at least `apart` metres from each other, all in the largest

@@ -42,7 +42,7 @@ pub enum Route {
 
 /// What the global planner is asked.
 #[derive(Clone, Debug)]
-pub struct RouteRequest {
+pub(crate) struct RouteRequest {
     /// Where bodies can go.
     pub roadmap: Roadmap,
     /// Where the agent thinks that it is.
@@ -55,7 +55,7 @@ pub struct RouteRequest {
 
 /// What an agent knows when it has stopped making progress.
 #[derive(Clone, Debug)]
-pub struct Blockage {
+pub(crate) struct Blockage {
     /// The returns of its scan nearby, in the world.
     pub seen: Vec<DVec2>,
     /// The route that it was trying to follow.

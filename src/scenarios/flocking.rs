@@ -18,7 +18,7 @@ pub struct Position(pub DVec2);
 
 /// How far a bird flies in a step.
 #[derive(Component, Serialize, Deserialize)]
-pub struct Velocity(pub DVec2);
+pub struct BirdVelocity(pub DVec2);
 
 /// Where the birds fly.
 #[derive(Resource)]
@@ -43,7 +43,7 @@ struct Sightings {
 fn fly(
     sky: Res<Sky>,
     rules: Res<Rules>,
-    mut birds: Turns<(&mut Position, &mut Velocity)>,
+    mut birds: Turns<(&mut Position, &mut BirdVelocity)>,
     mut sightings: ResMut<Sightings>,
     mut random: JobRandom,
 ) {
@@ -67,10 +67,10 @@ fn fly(
     }
 }
 
-fn polarisation(birds: Query<(&AgentId, &Velocity)>) -> Metric {
+fn polarisation(birds: Query<(&AgentId, &BirdVelocity)>) -> Metric {
     // In the order of ids, because a sum of floats depends on its order.
-    let total: DVec2 = birds.iter().sort::<&AgentId>().map(|(_, velocity)| velocity.0).sum();
-    Metric::Gauge(total.length() / birds.count() as f64)
+    let headings = birds.iter().sort::<&AgentId>().map(|(_, it)| it.0.normalize_or_zero());
+    Metric::Gauge(headings.sum::<DVec2>().length() / birds.count() as f64)
 }
 
 fn neighbours(sightings: Res<Sightings>) -> Option<Metric> {
@@ -101,13 +101,13 @@ fn set_up(params: &mut Params) -> Result<Model, BadInput> {
         let (sky, mut random) = (Area::torus(side, side)?, app.random("birds"));
         for _ in 0..birds {
             let velocity = DVec2::new(random.uniform(-1.0..1.0), random.uniform(-1.0..1.0));
-            app.spawn_agent((Position(sky.random_point(&mut random)), Velocity(velocity)));
+            app.spawn_agent((Position(sky.random_point(&mut random)), BirdVelocity(velocity)));
         }
         app.insert_resource(Sky(sky)).insert_resource(rules).init_resource::<Sightings>();
-        app.register::<Position>().register::<Velocity>().register::<Sightings>();
+        app.register::<Position>().register::<BirdVelocity>().register::<Sightings>();
         app.all_state_is_registered();
         app.add_metric("polarisation", polarisation).add_metric("neighbours", neighbours);
-        app.draw("birds", |pen: &mut Pen, (at, velocity): (&Position, &Velocity)| {
+        app.draw("birds", |pen: &mut Pen, (at, velocity): (&Position, &BirdVelocity)| {
             pen.arrow(at.0, velocity.0);
         });
         app.add_job(fly.every(secs(1)));

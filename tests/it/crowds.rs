@@ -161,3 +161,10 @@ fn turns_filter_and_detect_changes_as_a_query_does() {
     app.component_mut::<Count>(agents[2]).unwrap().0 += 1;
     assert_eq!(turns(&mut app), [(2, 21, false, None)]);
 }
+
+#[test]
+fn birds_that_all_fly_one_way_have_a_polarisation_of_one_at_any_speed() {
+    let model = flocking::SCENARIO.model(["speed=5", "side=30", "alignment=1"]).unwrap();
+    let polarisation = model.run(SimPlugin::default()).unwrap().metric("polarisation").unwrap();
+    assert!((polarisation - 1.0).abs() < 0.01, "{polarisation}");
+}

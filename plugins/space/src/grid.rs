@@ -177,14 +177,14 @@ impl<T> Index<Cell> for Grid<T> {
     type Output = T;
 
     fn index(&self, cell: Cell) -> &T {
-        debug_assert!(cell.x < self.width);
+        assert!(cell.x < self.width, "the cell is off the grid");
         &self.values[cell.y * self.width + cell.x]
     }
 }
 
 impl<T> IndexMut<Cell> for Grid<T> {
     fn index_mut(&mut self, cell: Cell) -> &mut T {
-        debug_assert!(cell.x < self.width);
+        assert!(cell.x < self.width, "the cell is off the grid");
         &mut self.values[cell.y * self.width + cell.x]
     }
 }

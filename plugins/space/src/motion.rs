@@ -92,7 +92,7 @@ impl Drive {
     }
 
     /// The velocity after trying for `seconds` to get from `now` to `wanted`.
-    pub fn accelerate(&self, now: Twist, wanted: Twist, seconds: f64) -> Twist {
+    pub(crate) fn accelerate(&self, now: Twist, wanted: Twist, seconds: f64) -> Twist {
         let wanted = self.nearest_allowed(wanted);
         let linear = (wanted.linear - now.linear).clamp_length_max(self.max_acceleration * seconds);
         let angular = within(wanted.angular - now.angular, self.max_turn_acceleration * seconds);

@@ -25,9 +25,13 @@ const MAX_PARTS: f64 = 1e5;
 pub(crate) struct HeldCommand(Twist);
 
 pub(crate) fn hold_commands(
-    mut drives: Query<(&AgentId, &DriveCommand, &mut HeldCommand)>,
+    mut drives: Query<(&AgentId, &DriveCommand, &mut HeldCommand, Has<Body>)>,
 ) -> Result {
-    for (agent, command, mut held) in &mut drives {
+    for (agent, command, mut held, has_body) in &mut drives {
+        if !has_body {
+            let error = SimError::setup(format!("agent {agent} has a `Drive` and no `Body`"));
+            return Err(error.help("add `Body { radius }`: only a body moves").into());
+        }
         if !command.0.is_finite() {
             let error = SimError::setup(format!("agent {agent} was given {command:?}"));
             return Err(error.help("look for a division by zero in its controller").into());

@@ -67,6 +67,8 @@ impl Scene {
         let frame = self.map.grid().frame();
         let (origin, heading) =
             (frame.to_local(from.position), frame.vector_to_local(from.heading()));
+        // Every ray meets the map's edge, and the margin for rounding grows with the range.
+        let range = range.min(self.map.grid().size().element_sum());
         let mut burst = Burst::new(simd, origin, heading, directions, range);
         burst.meet_walls(self.map.walls());
         burst.meet_discs(&self.tree, &self.discs, own);

@@ -24,6 +24,8 @@ pub const SCENARIO: Scenario = Scenario::new(
 const DISPATCHER: AgentId = AgentId::new(SiteId(0), 0);
 /// How far apart stations are at least, in metres.
 const STATION_SPACING: f64 = 1.5;
+/// The most stations that one person walks between, since a snapshot has each person's list.
+const ROUND: usize = 100;
 
 /// The warehouse with all its parameters and metrics, and the local planner that `planner` makes.
 pub fn with_local_planner(
@@ -71,7 +73,9 @@ pub fn with_local_planner(
         }
         for (number, &pose) in (1..).zip(&starts[robots..]) {
             let name = AgentName::new(format!("person {number}"));
-            app.spawn_agent((name, floor, pose, Person::between(stations.clone())));
+            let round = stations.chunks_exact(ROUND.min(stations.len())).cycle().nth(number);
+            let person = Person::between(round.expect("there are stations").into());
+            app.spawn_agent((name, floor, pose, person));
         }
         Ok(())
     };

@@ -67,26 +67,34 @@ fn a_search_reports_its_nodes_as_it_goes_and_can_be_stopped() {
     assert_eq!(search(1000), (Err(NoPath::Stopped), 1024));
 }
 
-/// Two rooms of 4 m x 5 m, joined by a corridor 6 m long and `width` decimetres wide. Robots start at
-/// each of `starts`, and go to the mirrored place in the other room.
-fn assert_all_swap_rooms(seed: u64, width: usize, drive: Drive, starts: &[(f64, f64)]) {
+fn navigating(seed: u64, map: Map) -> (App, InEnvironment) {
     let mut app = crate::support::sim_with(SimPlugin::default().seed(seed).threads(1));
     app.add_plugins((SpacePlugin::default(), NavigationPlugin::default()))
         .add_task(global_planner())
         .add_task(steering_planner());
+    let floor = InEnvironment(app.spawn_environment((Roadmap::new(&map, 0.2), map)));
+    (app, floor)
+}
+
+fn robot(drive: Drive, goal: DVec2) -> impl Bundle {
+    let mut navigator = Navigator::default();
+    navigator.go_to(goal);
+    let lidar = Lidar::new(180, 5.0).every(hz(10));
+    let sensors = (lidar, Odometer::default().every(hz(50)), PositionFix::default().every(hz(1)));
+    (Body { radius: 0.2 }, drive, Contacts::default(), sensors, navigator)
+}
+
+/// Two rooms of 4 m x 5 m, joined by a corridor 6 m long and `width` decimetres wide. Robots start at
+/// each of `starts`, and go to the mirrored place in the other room.
+fn assert_all_swap_rooms(seed: u64, width: usize, drive: Drive, starts: &[(f64, f64)]) {
     let corridor = 25 - width / 2..25 + width.div_ceil(2);
     let is_wall = |cell: Cell| (40..100).contains(&cell.x) && !corridor.contains(&cell.y);
     let map = Map::new(Grid::from_fn(140, 50, 0.1, |cell| wall_if(is_wall(cell))));
-    let floor = InEnvironment(app.spawn_environment((Roadmap::new(&map, 0.2), map)));
+    let (mut app, floor) = navigating(seed, map);
     let spawn = |&(x, y): &(f64, f64)| {
-        let (goal, mut navigator) = (DVec2::new(14.0 - x, y), Navigator::default());
-        navigator.go_to(goal);
-        let lidar = Lidar::new(180, 5.0).every(hz(10));
-        let sensors =
-            (lidar, Odometer::default().every(hz(50)), PositionFix::default().every(hz(1)));
+        let goal = DVec2::new(14.0 - x, y);
         let pose = Pose::new(x, y, if x < 7.0 { 0.0 } else { PI });
-        let chassis = (pose, Body { radius: 0.2 }, drive, Contacts::default());
-        (app.spawn_agent((floor, chassis, sensors, navigator)), goal)
+        (app.spawn_agent((floor, pose, robot(drive, goal))), goal)
     };
     let robots: Vec<_> = starts.iter().map(spawn).collect();
 
@@ -114,6 +122,62 @@ fn every_kind_of_drive_can_navigate() {
     for drive in [Drive::HOLONOMIC, Drive::car_like(0.4)] {
         assert_all_swap_rooms(0, 20, drive, &[(1.0, 1.0)]);
     }
+}
+
+#[test]
+fn a_drive_that_stops_at_once_does_not_crawl_past_walls() {
+    assert_all_swap_rooms(
+        0,
+        7,
+        Drive { max_acceleration: f64::INFINITY, ..Drive::DIFFERENTIAL },
+        &[(1.0, 1.0)],
+    );
+}
+
+/// A robot in a room 5 m square. Beyond a thin wall at x = 5 is a gap too narrow for it.
+fn robot_in_a_room(goal: DVec2) -> (App, AgentId) {
+    let map = Map::new(Grid::from_fn(55, 50, 0.1, |cell| wall_if(cell.x == 50)));
+    let (mut app, floor) = navigating(0, map);
+    let robot =
+        app.spawn_agent((floor, Pose::new(1.0, 1.0, 0.0), robot(Drive::DIFFERENTIAL, goal)));
+    (app, robot)
+}
+
+#[test]
+fn a_goal_just_beyond_a_wall_is_not_reached_from_this_side() {
+    let (mut app, robot) = robot_in_a_room(DVec2::new(5.3, 1.0));
+    app.run_for(secs(20)).unwrap();
+    let navigator = app.component::<Navigator>(robot).unwrap();
+    assert!(navigator.goal().is_some() && navigator.is_cut_off());
+}
+
+#[test]
+fn a_goal_that_is_given_over_and_over_is_reached() {
+    let goal = DVec2::new(4.0, 4.0);
+    let (mut app, robot) = robot_in_a_room(goal);
+    let insist = move |mut navigator: Single<&mut Navigator>| navigator.go_to(goal);
+    app.add_job(insist.every(hz(50)).before(NavigationJobs::Navigate)).run_for(secs(20)).unwrap();
+    assert!(app.component::<Pose>(robot).unwrap().position.distance(goal) < 0.5);
+    assert!(!app.component::<Navigator>(robot).unwrap().is_cut_off());
+}
+
+#[test]
+fn a_robot_that_could_never_move_is_told_what_it_lacks() {
+    fn without<C: Component>(part: &str) {
+        let (mut app, robot) = robot_in_a_room(DVec2::new(4.0, 4.0));
+        let entity = app.agent_entity(robot).unwrap();
+        app.world_mut().entity_mut(entity).remove::<C>();
+        crate::support::assert_error(app.run_for(secs(1)), &["agent 0:1", part]);
+    }
+    without::<Body>("no `Body`");
+    without::<Drive>("without a `Drive`");
+    without::<Readings<tickwright::space::Fix>>("without a `PositionFix`");
+}
+
+#[test]
+fn a_path_with_long_steps_is_still_followed() {
+    let mut path = tickwright::agents::Path::new([0.0, 2.0, 4.0].map(|x| DVec2::new(x, 0.0)));
+    assert_eq!(path.advance(DVec2::new(1.8, 0.0)), 2.0);
 }
 
 #[test]
