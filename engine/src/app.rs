@@ -114,10 +114,9 @@ impl SimApp for App {
     }
 
     fn register_request<Request: Mail, Reply: Mail>(&mut self) -> &mut Self {
-        Engine::with(self.world_mut(), |engine, _| {
-            engine.post.register_request::<Request, Reply>()
-        });
-        self
+        set_up(self, |engine, world| {
+            engine.post.register_request::<Request, Reply>(&engine.core, world)
+        })
     }
 
     fn all_state_is_registered(&mut self) -> &mut Self {

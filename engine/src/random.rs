@@ -51,8 +51,9 @@ impl<P: Send + Sync + 'static> Random<P> {
         Self::derive(seed, [owner.to_bits(), Self::purpose_key()])
     }
 
+    #[inline]
     fn is_seeded(&self) -> bool {
-        self.state != [0; 2]
+        self.state[0] != 0
     }
 
     fn seed_from_owner(mut world: DeferredWorld, context: HookContext) {
@@ -82,9 +83,16 @@ impl<P: Send + Sync + 'static> Random<P> {
     }
 
     /// 64 random bits.
+    ///
+    /// # Panics
+    /// Like every draw, on a default stream that was never added to an agent.
     #[inline]
     pub fn bits(&mut self) -> u64 {
         const MULTIPLIER: u128 = 0x2360_ed05_1fc6_5da4_4385_df64_9fcc_f645;
+        assert!(
+            self.is_seeded(),
+            "this `Random` has no seed: add it to an agent, `fork` another, or use `JobRandom`"
+        );
         let [low, high] = self.state.map(u128::from);
         let state = (high << 64 | low).wrapping_mul(MULTIPLIER);
         self.state = [state as u64, (state >> 64) as u64];

@@ -271,3 +271,15 @@ fn a_spawners_orders_are_carried_out_in_turn_whatever_their_bundles() {
     let marks = [0, 1, 2, 3].map(|it| app.component::<Mark>(AgentId::new(SiteId(0), it)));
     assert_eq!(marks.map(|mark| mark.map(|it| it.0)), [None, Some(1), Some(2), Some(3)]);
 }
+
+#[test]
+fn the_streams_of_one_job_differ_and_one_without_a_seed_is_an_error() {
+    let (mut app, (log, writer)) = (sim(), Log::pair());
+    let draw = move |mut a: JobRandom, mut b: JobRandom| writer.push(a.bits() == b.bits());
+    app.add_job(draw.every(ms(1))).run_for(ms(2)).unwrap();
+    assert_eq!(log.take(), [false; 2]);
+
+    let mut app = sim();
+    app.add_job((|mut random: Local<Random>| _ = random.normal(0.0, 1.0)).every(ms(1)));
+    assert_error(app.step(), &["no seed", "`JobRandom`"]);
+}

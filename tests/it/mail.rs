@@ -190,3 +190,46 @@ fn all_the_mail_that_a_job_sent_can_be_altered_or_dropped_between_runs() {
     app.run_for(ms(5)).unwrap();
     assert_eq!(log.take(), [10, 11, 13].map(|n| (25, n)));
 }
+
+#[test]
+fn an_inbox_in_a_condition_is_refused() {
+    let mut app = sim();
+    app.add_job(return_pings.every(ms(1)).run_if(|inbox: Inbox<Ping>| !inbox.is_empty()));
+    assert_error(app.step(), &["`return_pings`", "`on_mail`"]);
+}
+
+#[test]
+fn a_watcher_and_its_metrics_see_each_message_in_flight() {
+    struct Counter(Log<usize>, bool);
+    impl tickwright::Watcher for Counter {
+        fn observe(&mut self, _: SimTime, _: &tickwright::Observation) -> Result<(), SimError> {
+            Ok(())
+        }
+        fn wants_look(&self, next: SimTime) -> bool {
+            next == SimTime::from(ms(8))
+        }
+        fn look(&mut self, sight: &mut tickwright::Sight) -> Result<(), SimError> {
+            let mut count = 0;
+            match self.1 {
+                true => count = sight.metrics()?["aloft"].value().unwrap() as usize,
+                false => sight.each::<&InFlight<Ping>>(|_| count += 1),
+            }
+            self.0.push(count);
+            Ok(())
+        }
+    }
+    let throw =
+        |mut outbox: Outbox<Ping>| (0..5).for_each(|_| _ = outbox.publish(Ping(0)).after(ms(1)));
+    for is_by_metric in [false, true] {
+        let (mut app, log) = (sim(), Log::pair().0);
+        log_pings(&mut app);
+        app.add_metric(
+            "aloft",
+            |mail: Query<&InFlight<Ping>>| Metric::Counter(mail.count() as u64),
+        );
+        app.add_job(throw.every(ms(1)).named("throw"))
+            .add_watcher(Counter(log.clone(), is_by_metric));
+        app.run_for(ms(10)).unwrap();
+        assert_eq!((log.take(), app.summary().unwrap().counts.messages), (vec![5], 45));
+    }
+}

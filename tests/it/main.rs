@@ -21,6 +21,7 @@ mod processors;
 mod recording;
 mod reference;
 mod requests;
+mod restores;
 mod robots;
 mod scenarios;
 mod scripts;

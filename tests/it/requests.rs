@@ -110,3 +110,14 @@ fn an_answer_that_nothing_reads_is_an_error() {
     app.post(|outbox| _ = outbox.from(catcher).ask::<Pong>(catcher, Ping(0), ms(1)));
     assert_error(app.run_until_idle(), &["Answer<Ping, Pong>", "nothing reads"]);
 }
+
+#[test]
+fn a_recorder_sees_a_request_and_does_not_keep_it_from_bouncing() {
+    let (mut app, (seen, writer)) = (sim(), Log::pair());
+    let (log, idler) = (log_answers(&mut app), app.spawn_agent(()));
+    let record = move |mut inbox: Inbox<Ping>| inbox.read().for_each(|it| writer.push(it.0));
+    app.add_job(return_pings.on_mail::<Ping>()).add_job(record.on_mail::<Ping>().in_phase(Record));
+    app.post(|mail| _ = mail.from(idler).ask::<Pong>(idler, Ping(7), ms(50)));
+    app.run_until_idle().unwrap();
+    assert_eq!((log.take(), seen.take()), (vec![(0, 7, Err(NoReply::Undeliverable))], vec![7]));
+}

@@ -149,3 +149,26 @@ fn a_script_that_panics_or_never_lets_time_pass_is_an_error() {
     }));
     assert_error(app.run_until_idle(), &["time stands still", "sleep"]);
 }
+
+#[test]
+fn a_newborn_script_gets_its_first_letter_whoever_else_reads_the_type() {
+    let (mut app, (log, writer)) = (sim(), Log::pair());
+    let hire = move |mut spawner: Spawner, mut outbox: Outbox<Ping>| {
+        let writer = writer.clone();
+        let script = Script::new(async move |me| writer.push(me.recv::<Ping>().await.0));
+        outbox.send(spawner.spawn(script), Ping(7));
+    };
+    app.add_job(hire.every(ms(1))).add_job(return_pings.on_mail::<Ping>().in_phase(Act));
+    app.run_for(ms(2)).unwrap();
+    assert_eq!(log.take(), [7, 7]);
+}
+
+#[test]
+fn a_script_cannot_wait_for_the_sites_task() {
+    #[derive(Resource, Serialize, Deserialize)]
+    struct Forecast;
+    let mut app = sim();
+    app.add_task(Task::for_site(|| (), |(), _| Forecast).takes(ms(1)));
+    app.spawn_agent(Script::new(async |me| _ = me.run_task::<Forecast>().await));
+    assert_error(app.run_for(ms(5)), &["`Forecast`", "the site's"]);
+}

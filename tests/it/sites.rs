@@ -119,3 +119,33 @@ fn sites_are_paced_and_take_input_together() {
     simulation.run_for(ms(100)).unwrap();
     assert_eq!((clock.now(), log.take()), (ms(100), vec![(100, 1)]));
 }
+
+#[test]
+fn word_of_an_undeliverable_request_makes_up_the_lookahead_on_a_quicker_link() {
+    let mut simulation = Simulation::new(SimPlugin::default(), 2, ms(5)).unwrap();
+    for site in simulation.sites_mut() {
+        site.add_link(Link::new("lan").latency(ms(1)).carries_all());
+        site.add_job(return_pings.on_mail::<Ping>());
+    }
+    let (log, writer) = Log::pair();
+    let read = move |time: JobTime, mut answers: Inbox<Answer<Ping, Pong>>| {
+        answers.read().for_each(|it| writer.push((time.now().as_millis(), it.reply.clone())));
+    };
+    let site =
+        simulation.sites_mut()[0].add_job(read.on_mail::<Answer<Ping, Pong>>().named("read"));
+    let me = site.spawn_agent(());
+    site.post(|mail| _ = mail.from(me).ask::<Pong>(first_at(1), Ping(0), secs(1)).after(ms(10)));
+    simulation.run_until_idle().unwrap();
+    assert_eq!(log.take(), [(16, Err(NoReply::Undeliverable))]);
+}
+
+#[test]
+fn a_site_cannot_get_a_topic_over_a_link_that_it_lacks() {
+    let news = Topic::global("news");
+    let mut simulation = Simulation::new(SimPlugin::default(), 2, ms(5)).unwrap();
+    let [near, far] = simulation.sites_mut() else { unreachable!() };
+    near.add_link(Link::new("radio").latency(ms(5)).loss(0.5).carries_all()).send(news, Ping(0));
+    let (_log, listener) = (log_pings(far), far.spawn_agent(()));
+    far.subscribe(listener, news);
+    assert_error(simulation.run_until_idle(), &["comes over a link that this site lacks"]);
+}

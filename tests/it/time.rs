@@ -251,3 +251,17 @@ fn a_slow_job_misses_no_removal_or_bevy_message_and_they_do_not_pile_up() {
     assert_eq!(log.take(), [(500, 500); 20]);
     assert!(app.world().resource::<bevy_ecs::message::Messages<Note>>().len() < 1200);
 }
+
+#[test]
+fn an_exit_that_a_command_writes_stops_the_run_once() {
+    let exit = |time: JobTime, mut commands: Commands| {
+        if [ms(3), ms(4)].map(SimTime::from).contains(&time.now()) {
+            commands.write_message(AppExit::Success);
+        }
+    };
+    let mut app = sim();
+    app.add_job(exit.every(ms(1)).named("exit"))
+        .add_job((|_: &mut World| {}).every(ms(1)).in_phase(Act));
+    let ends = [(); 3].map(|()| (app.run_until(secs(1)).unwrap(), app.now().as_millis()));
+    assert_eq!(ends, [(Stopped::ByJob, 3), (Stopped::ByJob, 4), (Stopped::AtEnd, 1000)]);
+}

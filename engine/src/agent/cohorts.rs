@@ -139,8 +139,7 @@ impl Timers {
         TimersImage(image.collect())
     }
 
-    pub fn restore(&mut self, image: TimersImage, post: &PostOffice, core: &mut Core) -> SimResult {
-        *core.bridge.timer_changes.lock() = Vec::new();
+    fn restore(&mut self, image: TimersImage, post: &PostOffice, core: &mut Core) -> SimResult {
         self.cohorts.clear();
         self.kinds.values_mut().for_each(|kind| kind.cohort_of.clear());
         let founded = &mut Founded::default();
@@ -161,6 +160,13 @@ fn kind(kinds: &mut BTreeMap<usize, Kind>, channel: usize) -> &mut Kind {
 }
 
 impl Engine {
+    pub(crate) fn restore_timers(&mut self, image: TimersImage, world: &mut World) -> SimResult {
+        // The restored components have asked to start afresh. Only their kinds are news.
+        let changes = std::mem::take(&mut *self.core.bridge.timer_changes.lock());
+        changes.into_iter().try_for_each(|change| (change.enlist)(self, world).map(drop))?;
+        self.timers.restore(image, &self.post, &mut self.core)
+    }
+
     pub(super) fn change_timers(&mut self, world: &mut World) -> SimResult {
         let changes = std::mem::take(&mut *self.core.bridge.timer_changes.lock());
         let founded = &mut Founded::default();

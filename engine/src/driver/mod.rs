@@ -1,5 +1,6 @@
 //! The driver: it owns the jobs, the mail and the tasks, and takes a site from tick to tick.
 
+mod exits;
 mod ready;
 mod run;
 mod team;
@@ -8,8 +9,10 @@ mod upkeep;
 
 use bevy_ecs::prelude::*;
 use bevy_ecs::query::Access;
+use foldhash::HashSet;
 use parking_lot::Mutex;
 
+use self::exits::Exits;
 pub(crate) use self::ready::Ready;
 pub(crate) use self::run::Horizon;
 pub use self::run::Stopped;
@@ -38,6 +41,7 @@ pub(crate) struct Engine {
     /// A buffer for whichever stage is taking its events from the agenda.
     pub events: Vec<Event>,
     errands: Vec<Errand>,
+    pub exits: Exits,
     upkeep: Upkeep,
     has_started: bool,
     /// The job that is running, to name it if it panics.
@@ -57,6 +61,7 @@ pub(crate) struct Core {
     pub order: Order,
     pub ready: Ready,
     pub seen_by_jobs: Access,
+    pub unstarted_scripts: HashSet<AgentId>,
     pub woken_scripts: Vec<AgentId>,
     pub watchers: Vec<Box<dyn Watcher>>,
     pub stop_requested: bool,
@@ -85,6 +90,7 @@ impl Engine {
             pacer: Pacer::new(plugin, bridge.settings.site_count > 1),
             events: Vec::new(),
             errands: Vec::new(),
+            exits: Exits::default(),
             upkeep: Upkeep::default(),
             has_started: false,
             running: None,
@@ -99,6 +105,7 @@ impl Engine {
                 order: Order::default(),
                 ready: Ready::default(),
                 seen_by_jobs: Access::new(),
+                unstarted_scripts: HashSet::default(),
                 woken_scripts: Vec::new(),
                 watchers: Vec::new(),
                 stop_requested: false,

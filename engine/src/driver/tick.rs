@@ -8,7 +8,6 @@
 //! 5. Steps 2 to 4, a *round*, repeat while they leave anything due at this instant.
 //! 6. `Record` jobs see the final state.
 
-use bevy_app::AppExit;
 use bevy_ecs::prelude::*;
 use bevy_ecs::system::RunSystemError;
 
@@ -36,6 +35,7 @@ impl Engine {
             self.run_further_rounds(world)?;
         }
         self.run_jobs_through(Phase::Record, world)?;
+        self.core.stop_requested |= self.exits.has_new(world);
         self.keep_up(world);
         Ok(())
     }
@@ -55,7 +55,7 @@ impl Engine {
         self.core.agenda.has_present()
             | self.post.is_holding()
             | self.tasks.has_work()
-            | self.scripts.has_newcomers()
+            | !self.core.unstarted_scripts.is_empty()
             | !self.core.woken_scripts.is_empty()
     }
 
@@ -81,7 +81,7 @@ impl Engine {
         if self.core.agenda.is_due(Stage::Deadline) {
             self.expire_deadlines();
         }
-        if self.scripts.has_newcomers() {
+        if !self.core.unstarted_scripts.is_empty() {
             // Before the mail, so that a script that opens with `recv` misses none.
             self.start_scripts(world)?;
         }
@@ -171,10 +171,6 @@ impl Engine {
             }
         }
         job.count_firing(&mut self.core)?;
-        if job.may_exit {
-            let exits = world.get_resource::<Messages<AppExit>>();
-            self.core.stop_requested |= exits.is_some_and(|exits| !exits.is_empty());
-        }
         let has_outboxes = !job.outboxes.is_empty();
         self.run_errands(world)?;
         if has_outboxes {

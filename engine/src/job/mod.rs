@@ -17,6 +17,6 @@ pub(crate) use enlistment::{Acting, Alone, Enlistment};
 pub(crate) use image::{RosterImage, Ticked};
 pub(crate) use order::Order;
 pub use params::{JobTime, Stop};
-pub(crate) use roster::{Body, Declared, Enlisted, Roster};
+pub(crate) use roster::{Body, Declared, Enlisted, Roster, seen_by};
 pub use stream::JobRandom;
 pub(crate) use stream::StreamCopy;

@@ -56,7 +56,6 @@ pub(crate) struct Enlisted {
     pub fired_at: SimTime,
     pub dt_nanos: Option<Arc<AtomicU64>>,
     pub has_conditions: bool,
-    pub may_exit: bool,
     pub outboxes: Box<[Box<dyn Collection>]>,
     pub details: Box<Details>,
 }
@@ -228,7 +227,13 @@ impl Engine {
                 Declared::System(body) => self.roster.initialise(body, world)?,
                 Declared::Task(task) => self.enlist_task(*task, &spec, address, world)?,
             };
+            let inboxes = |world: &World| world.resource::<Enlistment>().inboxes.len();
+            let own_inboxes = inboxes(world);
             spec.conditions.iter_mut().for_each(|check| access.extend(check.initialize(world)));
+            if inboxes(world) > own_inboxes {
+                let cause = format!("a condition of job `{}` has an `Inbox` of its own", spec.name);
+                return Err(SimError::setup(cause).help("use `on_mail`, or test it in the job"));
+            }
             SimResult::Ok((body, access))
         });
         let (body, access) = initialised?;
@@ -244,6 +249,9 @@ impl Engine {
         let exit = world.register_component::<Messages<bevy_app::AppExit>>();
         let acts = needs.acts || !matches!(body, Body::System { has_deferred: false, .. });
         let may_exit = access.to_filtered_access_set().combined_access().has_write(exit);
+        if acts || may_exit {
+            self.exits.watch(exit);
+        }
         let can_team = self.core.bridge.settings.threads.count > 1
             && !(acts || may_exit || needs.runs_alone || matches!(access, SystemAccess::Exclusive))
             && spec.conditions.is_empty()
@@ -256,7 +264,6 @@ impl Engine {
             fired_at: now,
             dt_nanos: needs.dt_nanos,
             has_conditions: !spec.conditions.is_empty(),
-            may_exit,
             outboxes,
             details: Box::new(Details {
                 spec,
@@ -325,7 +332,7 @@ fn check_triggers(spec: &JobSpec, body: &Body, needs: &Enlistment) -> SimResult 
 }
 
 /// The components that these systems read or filter by.
-fn seen_by<'a>(systems: impl Iterator<Item = &'a SystemAccess>) -> Access {
+pub(crate) fn seen_by<'a>(systems: impl Iterator<Item = &'a SystemAccess>) -> Access {
     let mut seen = Access::new();
     for access in systems.map(SystemAccess::to_filtered_access_set) {
         seen.extend(access.combined_access());

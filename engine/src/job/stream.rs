@@ -9,7 +9,8 @@ use super::Enlistment;
 use crate::bridge::Bridge;
 use crate::{Address, Random, SimError};
 
-/// The job's own [`Random`] stream, derived from the seed, the job's name and the purpose.
+/// The job's own [`Random`] stream, derived from the seed, the job's name and the purpose. Two in
+/// one job draw different numbers.
 #[derive(SystemParam)]
 pub struct JobRandom<'s, Purpose: Send + Sync + 'static = ()> {
     stream: Local<'s, JobStream<Purpose>>,
@@ -51,14 +52,17 @@ impl StreamCopy {
 impl<P: Send + Sync + 'static> FromWorld for JobStream<P> {
     fn from_world(world: &mut World) -> Self {
         let bridge = Bridge::of(world);
-        let copy =
-            Arc::new(StreamCopy { purpose: Random::<P>::purpose_key(), ..StreamCopy::default() });
         let Some(mut job) = Enlistment::current(world) else {
             let error = SimError::setup("a system that is no job uses `JobRandom`");
             bridge.fail(error.help("draw from `world.random(\"purpose\")` instead"));
-            return Self { random: Random::derive(0, []), copy };
+            return Self { random: Random::derive(0, []), copy: Arc::default() };
         };
-        let random = Random::of(job.address, bridge.seed());
+        // The systems of a mounted schedule, or a job and its condition, must not draw alike.
+        let is_free = |purpose: &u64| job.streams.iter().all(|other| other.purpose != *purpose);
+        let purpose = (0..).map(|nth| Random::<P>::purpose_key().wrapping_add(nth)).find(is_free);
+        let purpose = purpose.expect("a job has few streams");
+        let copy = Arc::new(StreamCopy { purpose, ..StreamCopy::default() });
+        let random = Random::derive(bridge.seed(), [job.address.to_bits(), purpose]);
         copy.store(random.state);
         job.streams.push(copy.clone());
         Self { random, copy }

@@ -40,7 +40,7 @@ pub(super) struct Header {
     pub answer_channels: Vec<usize>,
     /// The types of [`Asker`](super::Asker) that have sent a request of this type.
     pub asker_kinds: Vec<TypeId>,
-    component: ComponentId,
+    pub component: ComponentId,
     /// Whether no job can see its mail in flight.
     is_unseen: bool,
 }
@@ -156,7 +156,9 @@ impl<M: Mail> Channel<M> {
             }
             if envelope.due == core.now {
                 envelope.round = core.round;
-                if is_express {
+                // A script that is yet to start could not have listened for it.
+                let is_early = |agent| core.unstarted_scripts.contains(&agent);
+                if is_express && !envelope.to.agent().is_some_and(is_early) {
                     self.arrived.push((envelope, body));
                     continue;
                 }

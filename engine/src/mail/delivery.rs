@@ -146,6 +146,14 @@ impl<M: Mail> Channel<M> {
     #[inline(never)]
     fn deliver_to_topic(&mut self, envelope: Envelope, body: M, cx: &mut Handout) -> SimResult {
         let subscribers = cx.desk.subscriptions.living(envelope.to, cx.directory);
+        if !subscribers.is_empty()
+            && envelope.link.is_some_and(|it| cx.desk.links.get_mut(it).is_none())
+        {
+            let error = self.header.error(&envelope, "comes over a link that this site lacks");
+            return Err(
+                error.help("add the link here too: it decides which subscribers are reached")
+            );
+        }
         let mail = (&envelope, &body as _);
         match subscribers.len().checked_sub(1) {
             Some(copies) => cx.desk.counts.open(copies as u64),
@@ -191,7 +199,12 @@ impl<M: Mail> Channel<M> {
         let letter = Letter { envelope, recipient, entity, body };
         let is_for_script = self.scripts.is_some() && self.offer_to_script(&letter, cx.core)?;
 
-        let is_delivered = matches > 0 || is_for_script;
+        // A recorder cannot answer, and must not change how a request ends.
+        let is_delivered = is_for_script
+            || match envelope.role {
+                Role::Request => self.readers.iter().any(|it| it.is_match && !it.is_recorder),
+                _ => matches > 0,
+            };
         if !self.header.has_had_reader && self.header.traffic != Traffic::OptionalNotice {
             return Err(self.no_reader_error(&envelope));
         }

@@ -79,9 +79,10 @@ impl Envelope {
         Self { replies_to: self.number, link: self.link, role, ..Self::new(from, self.from) }
     }
 
+    /// Only timeouts, which have no number of their own, need the last two.
     #[inline]
-    pub(crate) fn reading_order(&self) -> (SimTime, u16, Address, u64, u64) {
-        (self.due, self.round, self.from, self.number, self.replies_to)
+    pub(crate) fn reading_order(&self) -> (SimTime, u16, Address, u64, u64, Address) {
+        (self.due, self.round, self.from, self.number, self.replies_to, self.to)
     }
 
     /// The message's id, which holds its sender.

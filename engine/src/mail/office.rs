@@ -4,6 +4,7 @@ use std::any::{Any, TypeId};
 use std::sync::Arc;
 
 use bevy_ecs::prelude::*;
+use bevy_ecs::query::Access;
 use foldhash::HashMap;
 use slab::Slab;
 
@@ -185,6 +186,12 @@ impl PostOffice {
         self.channels.iter_mut().for_each(|channel| channel.tidy(core, world));
     }
 
+    /// Does that for the types of mail that something other than a job is about to query.
+    pub fn tidy_for(&mut self, seen: &Access, core: &mut Core, world: &mut World) {
+        let channels = self.channels.iter_mut().filter(|it| seen.has_read(it.header().component));
+        channels.for_each(|channel| channel.tidy(core, world));
+    }
+
     /// Whether anything waits for the next round.
     #[inline]
     pub fn is_holding(&self) -> bool {
@@ -340,6 +347,10 @@ impl PostOffice {
             let bounce = bounces.push(request.reply(from), UndeliverableRequest);
             if request.link.is_none() {
                 bounce.after(request.due - request.sent);
+            } else if request.from.site() != Some(core.site) {
+                // The request may have had a delay of its own to make up the lookahead.
+                let latency = self.desk.links.latency(request.link);
+                bounce.after(core.bridge.settings.lookahead.saturating_sub(latency));
             }
         }
         let index = self.open::<UndeliverableRequest>(Traffic::OptionalNotice, core, world)?;

@@ -175,10 +175,17 @@ impl Requests {
 }
 
 impl PostOffice {
-    pub fn register_request<Request: Mail, Reply: Mail>(&mut self) {
+    pub fn register_request<Request: Mail, Reply: Mail>(
+        &mut self,
+        core: &Core,
+        world: &mut World,
+    ) -> SimResult {
         self.desk.requests.kinds.insert(type_name::<Answer<Request, Reply>>(), |request| {
             Ok(Box::new(JobAsker::<Request, Reply>::new(decode(request)?)))
         });
+        // A restored site can get a late reply before it has asked anything.
+        self.open::<UndeliverableRequest>(Traffic::OptionalNotice, core, world)?;
+        self.open::<Reply>(Traffic::Mail, core, world).map(drop)
     }
 
     pub(super) fn requests_image(&self) -> SimResult<Vec<RequestImage>> {

@@ -49,6 +49,9 @@ impl Bridge {
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Subscriptions {
     topics: BTreeMap<Address, Subscribers>,
+    /// How many more can be added before the dead are swept out of the quiet topics.
+    #[serde(skip)]
+    until_sweep: usize,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -57,8 +60,18 @@ struct Subscribers {
     agents: BTreeSet<AgentId>,
 }
 
+impl Subscribers {
+    fn forget_dead(&mut self, directory: &Directory) {
+        self.agents.retain(|&agent| directory.entity(agent).is_some());
+    }
+}
+
 impl Subscriptions {
     fn add(&mut self, agent: AgentId, topic: Topic, core: &mut Core) -> SimResult {
+        self.until_sweep = match self.until_sweep.checked_sub(1) {
+            Some(rest) => rest,
+            None => 64 + self.sweep(&core.bridge.directory.borrow()),
+        };
         let address = Address::from(topic);
         if !self.topics.contains_key(&address) {
             core.observe(&Observation::Named { address, name: &topic.to_string() })?;
@@ -73,10 +86,19 @@ impl Subscriptions {
         Ok(())
     }
 
+    /// Returns how many subscriptions are left.
+    fn sweep(&mut self, directory: &Directory) -> usize {
+        self.topics.retain(|_, list| {
+            list.forget_dead(directory);
+            !list.agents.is_empty()
+        });
+        self.topics.values().map(|list| list.agents.len()).sum()
+    }
+
     /// The topic's subscribers in the order of their ids, forgetting those that are gone.
     pub(super) fn living(&mut self, topic: Address, directory: &Directory) -> Vec<AgentId> {
         let Some(list) = self.topics.get_mut(&topic) else { return Vec::new() };
-        list.agents.retain(|&agent| directory.entity(agent).is_some());
+        list.forget_dead(directory);
         list.agents.iter().copied().collect()
     }
 

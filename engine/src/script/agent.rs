@@ -16,7 +16,7 @@ use parking_lot::Mutex;
 use super::executor::Theatre;
 use crate::bridge::Bridge;
 use crate::driver::Core;
-use crate::error::SimResult;
+use crate::error::{SimError, SimResult};
 use crate::mail::{Asker, PostOffice, ScriptMail, Traffic};
 use crate::naming::type_name;
 use crate::task::Start;
@@ -161,9 +161,15 @@ impl Agent {
     /// Triggers the agent's task whose result is `O`, and waits for its next run to end. A result
     /// is then a component of the agent.
     pub async fn run_task<O: TaskResult>(&self) -> Ending {
-        self.theatre
-            .bridge
-            .defer(|engine, world| Start::<O>::open(&mut engine.post, &engine.core, world));
+        self.theatre.bridge.defer(|engine, world| {
+            if engine.post.find::<TaskEnd<O>>().is_some_and(|it| engine.tasks.is_the_sites(it)) {
+                let cause = format!("a script awaits `{}`, which is the site's", type_name::<O>());
+                return Err(
+                    SimError::setup(cause).help("give the task to agents, with `Task::new`")
+                );
+            }
+            Start::<O>::open(&mut engine.post, &engine.core, world)
+        });
         self.send(self.id, Start::<O>::default());
         self.mail::<TaskEnd<O>, _>(|all| all.remove(&self.id));
         let ending = self.recv::<TaskEnd<O>>().await.ending;

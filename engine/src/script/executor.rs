@@ -67,7 +67,7 @@ fn cast(world: DeferredWorld, HookContext { entity, .. }: HookContext) {
         let theatre = engine.scripts.theatre.get_or_insert_with(|| Theatre::new(bridge.clone()));
         let me = Agent::new(agent, entity, theatre.clone());
         engine.scripts.cast.insert(agent, opening(me));
-        engine.scripts.newcomers.push(agent);
+        engine.core.unstarted_scripts.insert(agent);
         Ok(())
     });
 }
@@ -99,16 +99,10 @@ impl Theatre {
 #[derive(Default)]
 pub(crate) struct Scripts {
     cast: HashMap<AgentId, Running>,
-    newcomers: Vec<AgentId>,
     theatre: Option<Arc<Theatre>>,
 }
 
 impl Scripts {
-    #[inline]
-    pub fn has_newcomers(&self) -> bool {
-        !self.newcomers.is_empty()
-    }
-
     pub fn len(&self) -> usize {
         self.cast.len()
     }
@@ -125,7 +119,7 @@ pub(super) fn unsaveable(agent: AgentId) -> SimError {
 
 impl Engine {
     pub(crate) fn start_scripts(&mut self, world: &mut World) -> SimResult {
-        let newcomers = std::mem::take(&mut self.scripts.newcomers);
+        let newcomers = std::mem::take(&mut self.core.unstarted_scripts).into_iter().collect();
         self.play(newcomers, world).map(drop)
     }
 
@@ -173,7 +167,7 @@ impl Engine {
     }
 
     pub(crate) fn end_all_scripts(&mut self) {
-        self.scripts.newcomers.clear();
+        self.core.unstarted_scripts.clear();
         self.scripts.cast.drain().for_each(|(agent, _)| self.post.forget_script(agent));
     }
 

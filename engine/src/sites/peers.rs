@@ -136,7 +136,7 @@ impl Batch {
         ))
     }
 
-    /// The next due time is left out, since it can be that of something cancelled.
+    /// The next due time is left out, since past the end of a stretch it depends on the host.
     fn repeats(&self, earlier: &Self) -> bool {
         // A restored world can send the same mail in another order, which no reader sees.
         let sorted = |batch: &Self, node| {

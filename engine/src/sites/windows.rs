@@ -249,6 +249,8 @@ impl Stretch<'_> {
     /// The earliest time at which anything is due here, or `limit`. It waits for the computes that
     /// could end sooner, unless that is past the run's end.
     fn settle(&mut self, limit: SimTime) -> SimTime {
+        // Where a window starts decides where a stop or an error ends the run.
+        self.sites.iter_mut().for_each(|site| site.engine.core.agenda.drop_cancelled_first());
         let mut earliest = self.sites.iter().fold(limit, |due, it| due.min(it.engine.next_due()));
         for index in 0..self.sites.len() {
             let through = earliest.min(self.end);

@@ -75,7 +75,7 @@ impl Engine {
         // The hooks have just asked for timers, tasks and the like to start afresh.
         self.core.bridge.swap_errands(&mut Vec::new());
         self.core.agenda = Agenda::default();
-        self.timers.restore(image.timers, &self.post, &mut self.core)?;
+        self.restore_timers(image.timers, world)?;
         self.post.restore(image.post, &mut self.core, world)?;
         self.restore_tasks(image.tasks, world)?;
 

@@ -33,7 +33,9 @@ impl Sight<'_> {
 
     /// Visits each entity or resource that has this query data.
     pub fn each<Q: ReadOnlyQueryData>(&mut self, visit: impl FnMut(QueryItem<Q>)) {
-        self.world.query::<Q>().iter(self.world).for_each(visit);
+        let (mut query, Engine { post, core, .. }) = (self.world.query::<Q>(), &mut *self.engine);
+        post.tidy_for(query.component_access().access(), core, self.world);
+        query.iter(self.world).for_each(visit);
     }
 
     /// This site's metrics.

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::metrics::record;
 use crate::driver::Engine;
 use crate::error::{ErrorKind, SimError, SimResult};
+use crate::job::seen_by;
 use crate::{Digest, Histogram, MailCounts, Metric, ProcessorStats, SimTime, TaskStats};
 
 /// Everything that a simulation has to report, from its beginning to now.
@@ -94,7 +95,8 @@ impl Engine {
         let mut metrics = self.core.bridge.metrics.lock().clone();
         for (name, reading) in &mut self.state.readings {
             // Here, since its parameters may need what the startup schedules insert.
-            reading.initialize(world);
+            let seen = seen_by([&reading.initialize(world)].into_iter());
+            self.post.tidy_for(&seen, &mut self.core, world);
             match reading.run((), world) {
                 Ok(Some(metric)) => record(&mut metrics, name, metric)?,
                 Ok(None) | Err(RunSystemError::Skipped(_)) => {}

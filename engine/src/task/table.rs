@@ -139,6 +139,11 @@ impl Tasks {
         !self.live.is_empty()
     }
 
+    /// Whether the task whose endings are on this channel belongs to the site.
+    pub fn is_the_sites(&self, endings: usize) -> bool {
+        self.list.iter().any(|(_, task)| task.endings == endings && task.matcher.is_none())
+    }
+
     pub fn unfinished_runs(&self) -> usize {
         self.runs.len()
     }

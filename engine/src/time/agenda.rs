@@ -59,6 +59,8 @@ pub(crate) struct Agenda {
     /// Cancelled events stay queued, and are dropped when they fall due or outnumber the rest.
     cancelled: HashMap<(SimTime, Event), u32>,
     cancelled_count: usize,
+    /// A time at which something has been seen to be due that is not cancelled.
+    known_live: SimTime,
     queued_count: usize,
     imminent: Vec<Event>,
     /// The time of the last event that has been listed as imminent.
@@ -134,6 +136,7 @@ impl Agenda {
     pub fn cancel(&mut self, due: SimTime, event: Event) {
         *self.cancelled.entry((due, event)).or_default() += 1;
         self.cancelled_count += 1;
+        self.known_live = SimTime::NEVER;
         self.drop_cancelled_if_most();
     }
 
@@ -192,6 +195,18 @@ impl Agenda {
         self.drop_cancelled_present();
         debug_assert!(self.cancelled.is_empty(), "an event was cancelled that was not queued");
         self.queued_count -= std::mem::take(&mut self.cancelled_count);
+    }
+
+    /// Makes [`Self::next_due`] exact. When the rest are dropped depends on the host and on restores.
+    pub fn drop_cancelled_first(&mut self) {
+        while self.cancelled_count > 0 && self.known_live != self.next_due() {
+            self.known_live = self.next_due();
+            self.drop_cancelled_present();
+            let dropped = self.coming.retain(|it| !redeem(&mut self.cancelled, self.coming_at, it))
+                + self.future.retain_first(|due, &it| !redeem(&mut self.cancelled, due, it));
+            self.queued_count -= dropped;
+            self.cancelled_count -= dropped;
+        }
     }
 
     pub fn drop_cancelled_present(&mut self) {

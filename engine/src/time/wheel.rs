@@ -88,8 +88,7 @@ impl<T: Copy> Wheel<T> {
         if entries.capacity() > KEPT_CAPACITY {
             self.spare_buffers.push(std::mem::take(entries));
         }
-        self.earliest =
-            self.first_bucket().map_or(SimTime::NEVER, |first| self.buckets[first].earliest);
+        self.find_earliest();
     }
 
     pub fn retain(&mut self, mut keep: impl FnMut(SimTime, &T) -> bool) {
@@ -100,6 +99,25 @@ impl<T: Copy> Wheel<T> {
         }
         self.earliest = SimTime::NEVER;
         kept.into_iter().for_each(|(due, entry)| self.push(due, entry));
+    }
+
+    /// Like [`Self::retain`], for the [`Self::first_entries`] alone. Returns how many it has dropped.
+    pub fn retain_first(&mut self, mut keep: impl FnMut(SimTime, &T) -> bool) -> usize {
+        let Some(index) = self.first_bucket() else { return 0 };
+        let bucket = &mut self.buckets[index];
+        let dropped = bucket.entries.extract_if(.., |(due, entry)| !keep(*due, entry)).count();
+        match bucket.entries.iter().map(|&(due, _)| due).min() {
+            Some(earliest) => bucket.earliest = earliest,
+            None => _ = self.vacate_first_bucket(),
+        }
+        self.find_earliest();
+        dropped
+    }
+
+    #[inline]
+    fn find_earliest(&mut self) {
+        self.earliest =
+            self.first_bucket().map_or(SimTime::NEVER, |first| self.buckets[first].earliest);
     }
 
     /// Marks the earliest bucket as empty. The caller takes its entries.
@@ -142,6 +160,9 @@ mod tests {
             if entry % 5000 == 0 {
                 wheel.retain(|_, entry| entry % 3 != 1);
                 sorted.retain(|(_, entry)| entry % 3 != 1);
+            }
+            if entry % 7 == 0 {
+                wheel.retain_first(|due, &it| it % 2 == 0 || !sorted.remove(&(due, it)));
             }
             while random.chance(0.45) && !sorted.is_empty() {
                 now = wheel.earliest();
