@@ -55,9 +55,10 @@ fn a_late_reply_from_another_site_is_still_only_late() {
         if me == server {
             app.add_job(return_pings.on_mail::<Ping>());
         } else {
-            app.add_systems(Startup, move |mut outbox: Outbox<Ping>| {
+            let ask = move |mut outbox: Outbox<Ping>| {
                 outbox.from(me).ask::<Pong>(server, Ping(0), ms(5));
-            });
+            };
+            app.add_job(ask.every(hours(1)).first_at(ms(1)).named("ask"));
         }
     });
 }
