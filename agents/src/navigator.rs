@@ -173,7 +173,7 @@ fn check_equipment(robot: AgentId, has: [bool; 4]) -> Result<(), SimError> {
     let mut parts = ["a `Drive`", "a `Lidar`", "an `Odometer`", "a `PositionFix`"].iter().zip(has);
     parts.find(|(_, has)| !has).map_or(Ok(()), |(part, _)| {
         Err(SimError::setup(format!("agent {robot} cannot navigate without {part}"))
-            .help("add it, a sensor with `.every(rate)`"))
+            .help("add it; a sensor needs `.every(rate)`"))
     })
 }
 

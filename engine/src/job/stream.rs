@@ -40,7 +40,11 @@ impl StreamCopy {
     }
 
     pub fn reseed(&self, job: Address, seed: u64) {
-        self.replace(Random::<()>::derive(seed, [job.to_bits(), self.purpose]).state);
+        self.replace(self.start::<()>(job, seed).state);
+    }
+
+    fn start<P: Send + Sync + 'static>(&self, job: Address, seed: u64) -> Random<P> {
+        Random::derive(seed, [job.to_bits(), self.purpose])
     }
 
     #[inline]
@@ -62,7 +66,7 @@ impl<P: Send + Sync + 'static> FromWorld for JobStream<P> {
         let purpose = (0..).map(|nth| Random::<P>::purpose_key().wrapping_add(nth)).find(is_free);
         let purpose = purpose.expect("a job has few streams");
         let copy = Arc::new(StreamCopy { purpose, ..StreamCopy::default() });
-        let random = Random::derive(bridge.seed(), [job.address.to_bits(), purpose]);
+        let random = copy.start(job.address, bridge.seed());
         copy.store(random.state);
         job.streams.push(copy.clone());
         Self { random, copy }

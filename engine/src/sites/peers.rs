@@ -96,11 +96,8 @@ impl Batch {
     ) -> SimResult<impl Iterator<Item = (usize, Export)>> {
         let fits = |export: &Export| share.index_of(export.site).is_some() && export.due() >= now;
         let exports = self.mail_for(share.node).filter(|exports| exports.iter().all(fits));
-        let first = share.sites().start;
-        Ok(exports
-            .ok_or_else(misfit)?
-            .into_iter()
-            .map(move |it| (usize::from(it.site.0) - first, it)))
+        let place = move |export: Export| Some((share.index_of(export.site)?, export));
+        Ok(exports.ok_or_else(misfit)?.into_iter().filter_map(place))
     }
 
     /// `None` if it cannot be decoded.

@@ -41,7 +41,8 @@ impl Identity {
         combination.iter().for_each(|(key, _)| _ = settings.remove(key));
         settings.insert(SCENARIO.to_owned(), setup.scenario.clone());
         settings.insert("--for".to_owned(), format!("{:?}", model.duration()));
-        let fingerprints = Fingerprints { settings: hash(&settings), files: hash(&setup.files) };
+        let files: Vec<_> = setup.files.iter().map(|(key, bytes)| (key, xxh3_64(bytes))).collect();
+        let fingerprints = Fingerprints { settings: hash(&settings), files: hash(&files) };
         if self.combinations.is_empty() {
             self.varied = combination.iter().map(|(key, _)| key.clone()).collect();
             (self.format, self.common) = (FORMAT_VERSION, settings);
@@ -77,6 +78,6 @@ impl Identity {
     }
 }
 
-fn hash(value: &impl Serialize) -> u64 {
+pub(super) fn hash(value: &impl Serialize) -> u64 {
     xxh3_64(&postcard::to_stdvec(value).expect("plain data"))
 }

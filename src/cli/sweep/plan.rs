@@ -64,8 +64,8 @@ impl<'a> Plan<'a> {
     #[cfg(feature = "nats")]
     pub fn name(&self, path: &Path) -> String {
         let path = std::path::absolute(path).unwrap_or_else(|_| path.to_owned());
-        let text = serde_json::to_vec(&(&self.identity.common, path.to_string_lossy()));
-        format!("sweep-{:016x}", xxhash_rust::xxh3::xxh3_64(&text.expect("plain data")))
+        let hash = super::identity::hash(&(&self.identity.common, path.to_string_lossy()));
+        format!("sweep-{hash:016x}")
     }
 
     /// The columns that every row begins with.

@@ -71,10 +71,11 @@ pub fn with_local_planner(
             let name = AgentName::new(format!("robot {number}"));
             app.spawn_agent((name, floor, pose, hardware.robot(), courier));
         }
+        let rounds: Vec<Arc<[DVec2]>> =
+            stations.chunks_exact(ROUND.min(stations.len())).map(Arc::from).collect();
         for (number, &pose) in (1..).zip(&starts[robots..]) {
             let name = AgentName::new(format!("person {number}"));
-            let round = stations.chunks_exact(ROUND.min(stations.len())).cycle().nth(number);
-            let person = Person::between(round.expect("there are stations").into());
+            let person = Person::between(rounds[number % rounds.len()].clone());
             app.spawn_agent((name, floor, pose, person));
         }
         Ok(())
